@@ -1,0 +1,19 @@
+"""The HTTP API. A route parses, calls one verb of `runner`, and returns."""
+
+from ninja import NinjaAPI
+
+from console.api import calls, errors, runs, tickets
+from console.api.auth import BearerToken
+
+api = NinjaAPI(
+    title="Signoff",
+    version="1",
+    description="Start runs, read their traces and decide their tickets. Get a token with `signoff token`.",
+    auth=BearerToken(),
+    parser=errors.StrictParser(),
+    renderer=errors.StrictRenderer(),
+)
+errors.handle(api)
+api.add_router("", runs.router, tags=["runs"])
+api.add_router("", tickets.router, tags=["tickets"])
+api.add_router("", calls.router, tags=["calls"])

@@ -1,0 +1,133 @@
+"""What the API takes and gives."""
+
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from runner.models import Call, Run, Ticket
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class NewRun(Body):
+    graph: str
+    input: dict[str, Any]
+    key: str | None = Field(None, description="Unique per tenant and graph. Sending it again starts nothing.")
+    thread: str | None = None
+    on_behalf_of: str | None = Field(None, description="A member's name. They cannot sign for the run either.")
+
+
+class NewDecision(Body):
+    decision: Literal["approve", "reject", "request_changes"]
+    resume_token: str = Field(description="Names the version of the ticket that the reviewer saw.")
+    comment: str | None = Field(None, description="Required to refuse.")
+    args: dict[str, Any] | None = Field(None, description="The arguments to change, where the rule allows it.")
+
+
+class NewResolution(Body):
+    outcome: Literal["happened", "did_not_happen"]
+    result: Any = Field(None, description="What the tool would have returned, if it happened.")
+    comment: str
+
+
+class RunSummary(BaseModel):
+    id: UUID
+    graph: str
+    version: int
+    key: str | None
+    thread: str | None
+    title: str
+    status: str
+    stop_reason: str | None
+    created_at: datetime
+
+    @classmethod
+    def of(cls, run: Run) -> "RunSummary":
+        return cls(**{name: getattr(run, name) for name in cls.model_fields} | {"stop_reason": run.stop_reason or None})
+
+
+class RunDetail(RunSummary):
+    state: dict[str, Any] | None
+    error: str | None
+    tokens: int
+    cost: str
+
+
+class TraceItem(BaseModel):
+    step: int
+    kind: str
+    name: str
+    started_at: datetime
+    ended_at: datetime
+    detail: dict[str, Any]
+
+
+class ActionOut(BaseModel):
+    tool: str
+    args: dict[str, Any]
+
+
+class SignatureOut(BaseModel):
+    by: str
+    at: datetime
+    comment: str
+
+
+class TicketOut(BaseModel):
+    id: UUID
+    run: UUID
+    role: str
+    status: str
+    expires_at: datetime
+    action: ActionOut
+    digest: str
+    resume_token: str
+    label: str
+    summary: str
+    facts: dict[str, Any]
+    signers: int = Field(description="How many different people must approve.")
+    including: str | None = Field(description="A role that one of them must hold.")
+    editable: list[str]
+    signatures: list[SignatureOut] = Field(description="The approvals that count so far.")
+    decided_by: str | None
+    comment: str
+
+    @classmethod
+    def of(cls, ticket: Ticket) -> "TicketOut":
+        signatures = [
+            SignatureOut(by=signature.member.name, at=signature.created_at, comment=signature.comment)
+            for signature in ticket.signatures.all()
+            if signature.counts
+        ]
+        special = {
+            "run": ticket.run_id,
+            "action": ActionOut(tool=ticket.tool, args=ticket.args),
+            "including": ticket.including or None,
+            "signatures": signatures,
+            "decided_by": ticket.decided_by.name if ticket.decided_by else None,
+        }
+        return cls(**{name: special[name] if name in special else getattr(ticket, name) for name in cls.model_fields})
+
+
+class CallOut(BaseModel):
+    id: UUID
+    run: UUID
+    key: str
+    kind: str
+    tool: str
+    args: dict[str, Any]
+    status: str
+    attempts: int
+    first_sent_at: datetime | None
+    deadline: datetime | None = Field(description="Of the last send. `did_not_happen` is refused until then.")
+    result: Any
+    error: str
+    resolution: str
+
+    @classmethod
+    def of(cls, call: Call) -> "CallOut":
+        return cls(**{name: call.run_id if name == "run" else getattr(call, name) for name in cls.model_fields})

@@ -1,0 +1,53 @@
+"""The `signoff` command, which `manage.py` is too."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import django
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line
+from django.db import OperationalError
+
+from runner import GraphError
+from runner.errors import SignoffError
+
+COMMANDS = {
+    "demo": "Try Signoff with sample people and refunds",
+    "tutorial": "Run the tutorial graph and print its traces",
+    "serve": "Migrate, then run the web server and a worker in one process",
+    "web": "Run the web server",
+    "worker": "Run a worker",
+    "migrate": "Bring the database up to date",
+    "adduser": "Add a member to a tenant",
+    "token": "Print a new API token",
+    "load-orders": "Load the orders that refunds are checked against",
+    "import": "Start a run for each row of a file",
+    "trace": "Print a run's trace",
+}
+
+
+def main() -> None:
+    if sys.argv[1:] in ([], ["help"], ["-h"], ["--help"]):
+        lines = "".join(f"  {name:<12} {purpose}\n" for name, purpose in COMMANDS.items())
+        print(f"Usage: signoff COMMAND [--help]\n\n{lines}\nDjango's own commands work too.")
+        return
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
+    sys.path.append(str(Path.cwd()))  # where SIGNOFF_GRAPHS is looked for, as under manage.py
+    try:
+        import_module(os.environ["DJANGO_SETTINGS_MODULE"])  # Django would hide the error of a bad setting
+        django.setup()
+        execute_from_command_line(["signoff", *sys.argv[1:]])
+    except (SignoffError, GraphError, ImproperlyConfigured) as error:
+        _fail(str(error))
+    except OperationalError as error:
+        _fail(f"The database cannot be used: {str(error).splitlines()[0]}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _fail(message: str) -> None:
+    if "--traceback" in sys.argv:
+        raise
+    sys.exit(f"signoff: {message}")

@@ -1,0 +1,85 @@
+"""Reading settings from the environment. A bad value is reported under its variable's name."""
+
+import math
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import dj_database_url
+import dj_email_url
+from django.core.exceptions import ImproperlyConfigured
+
+SQLITE = "django.db.backends.sqlite3"
+POSTGRESQL = "django.db.backends.postgresql"
+
+
+def home() -> Path:
+    folder = Path(os.environ.get("SIGNOFF_HOME") or ".signoff").expanduser().resolve()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ImproperlyConfigured(f"SIGNOFF_HOME: cannot use {folder}: {error.strerror}.") from None
+    return folder
+
+
+def secret_key() -> str:
+    if key := os.environ.get("SIGNOFF_SECRET_KEY"):
+        return key
+    path = home() / "secret-key"
+    if not path.exists():
+        # Linked into place whole, so that processes which start together agree on one key.
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(50))
+            draft.flush()
+            os.link(draft.name, path)
+    return path.read_text().strip()
+
+
+def database() -> dict[str, Any]:
+    url = os.environ.get("DATABASE_URL")
+    try:
+        config = dict(dj_database_url.parse(url)) if url else {"ENGINE": SQLITE, "NAME": str(home() / "signoff.db")}
+    except ValueError:
+        config = {}
+    if config.get("ENGINE") not in (SQLITE, POSTGRESQL) or config["NAME"] in ("", ":memory:"):
+        raise ImproperlyConfigured("DATABASE_URL must look like postgresql://user:password@host:5432/name.")
+    options: dict[str, Any] = {"connect_timeout": 5}
+    if config["ENGINE"] == SQLITE:
+        # A deferred transaction that reads and then writes fails at once under contention, whatever the timeout.
+        pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
+        options = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": pragmas}
+    given: Any = config.get("OPTIONS", {})
+    return config | {"OPTIONS": options | given, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
+
+
+def url(name: str, default: str, *schemes: str) -> str:
+    value = os.environ.get(name, "").rstrip("/")
+    if not value:
+        return default
+    with suppress(ValueError):
+        parts = urlsplit(value)
+        if parts.scheme in schemes and parts.hostname and parts.port != 0:
+            return value
+    raise ImproperlyConfigured(f"{name} must be an address that starts with {' or '.join(f'{s}://' for s in schemes)}.")
+
+
+def seconds(name: str, default: float) -> float:
+    with suppress(ValueError):
+        value = float(os.environ.get(name) or default)
+        if math.isfinite(value) and value > 0:
+            return value
+    raise ImproperlyConfigured(f"{name} must be a positive number of seconds, not {os.environ[name]!r}.")
+
+
+def names(name: str) -> list[str]:
+    return [part.strip() for part in os.environ.get(name, "").split(",") if part.strip()]
+
+
+def mail() -> dict[str, Any]:
+    address = url("EMAIL_URL", "console://", "smtp", "smtps", "submission")
+    config: dict[str, Any] = dj_email_url.parse(address)
+    return {"DEFAULT_FROM_EMAIL": "signoff@localhost"} | config | {"EMAIL_TIMEOUT": config.get("EMAIL_TIMEOUT") or 20}

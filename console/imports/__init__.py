@@ -1,0 +1,1 @@
+"""Reading files of rows, and starting runs or loading orders from them."""

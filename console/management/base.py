@@ -1,0 +1,61 @@
+"""What the commands share."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import BaseCommand, CommandParser, call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+from tqdm import tqdm
+
+from runner import people, registry
+from runner.errors import Missing
+from runner.models import Member
+
+T = TypeVar("T")
+
+
+class SignoffCommand(BaseCommand):
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath", "--no-color", "--force-color", "--skip-checks")
+    }
+    migrates = False  # whether it may bring a database that is in use up to date
+    loads_graphs = False
+    needs_redis = False
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        if self.needs_redis and not settings.REDIS_URL:
+            raise ImproperlyConfigured("Separate processes need REDIS_URL. Set it, or use `signoff serve`.")
+        if self.loads_graphs:
+            registry.loaded()
+        self._prepare_database()
+        return super().execute(*args, **options)
+
+    def _prepare_database(self) -> None:
+        executor = MigrationExecutor(connection)
+        if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            return
+        is_new_file = connection.vendor == "sqlite" and not executor.loader.applied_migrations
+        if not (self.migrates or is_new_file):
+            raise ImproperlyConfigured("The database is not up to date. Run `signoff migrate`.")
+        call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def add_address(parser: CommandParser) -> None:
+    parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: loopback only)")
+
+
+def find_member(tenant: str, name: str) -> Member:
+    member = people.find_member(people.find_tenant(tenant).pk, name)
+    if member is None:
+        raise Missing(f"{name!r} is not a member of {tenant}. Add them with `signoff adduser`.")
+    return member
+
+
+def progress(items: Iterable[T], doing: str, unit: str = "rows") -> Iterable[T]:
+    """A bar on standard error, once the work has lasted long enough to need one."""
+    return tqdm(items, desc=doing, unit=f" {unit}", delay=0.5, mininterval=0.5, leave=False)

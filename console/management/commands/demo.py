@@ -1,0 +1,31 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandParser
+
+from console.demo import logins, samples
+from console.management.base import SignoffCommand
+from console.serving import process
+from console.serving.web import Web
+from console.serving.worker import Worker
+
+
+class Command(SignoffCommand):
+    help = "Serve a sample shop on loopback. What you do in it is kept for next time."
+    migrates = loads_graphs = True
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--port", type=int, default=8000)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        settings.SIGNOFF_DEMO = True
+        web = Web("127.0.0.1", options["port"])
+        samples.add_once()
+        process.run([web, Worker()], lambda: self._welcome(web.address))
+
+    def _welcome(self, address: str) -> None:
+        samples.wait_for_pauses()
+        self.stdout.write(f"\nSignoff is serving at {address}\n\nSign in with the password {logins.PASSWORD!r} as:\n")
+        for person in logins.PEOPLE:
+            self.stdout.write(f"  {person.name:<7} {person.purpose}")
+        self.stdout.write("\nThe money is test money. Ctrl-C stops the demo, and it keeps everything for next time.")

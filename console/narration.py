@@ -1,0 +1,68 @@
+"""A trace item in a few words, for the run page and `signoff trace`."""
+
+from typing import Any
+
+from runner.traces import Item
+
+RESUMES = {
+    "timer": "Its wait was over",
+    "worker_lost": "Its worker died or froze, so another took it up",
+    "handover": "Its worker was stopping, and handed it over",
+    "time_slice": "It gave other runs a turn",
+    "late_result": "The provider's answer came late",
+    "reconciled": "A look-up found the call",
+    "version_loaded": "A worker now has its version",
+    "operator": "Resumed",
+    "expired": "Nobody answered in time",
+}
+TOOL_MARKS = {
+    "from_journal": "from the journal",
+    "reconciled": "found by look-up",
+    "looked_up": "the look-up did not find it",
+    "resent": "sent again under the same key",
+    "late": "reported late",
+}
+
+
+def sentence(item: Item) -> str:
+    return ". ".join(str(part).rstrip(".") for part in _parts(item, item.detail) if part)
+
+
+def _parts(item: Item, detail: dict[str, Any]) -> list[object]:
+    by = f" by {', '.join(detail.get('signers') or [detail['by']])}" if detail.get("by") else ""
+    match item.kind:
+        case "checkpoint" if detail.get("restored"):
+            return ["Restored"]
+        case "checkpoint":
+            return [f"Stored {', '.join(detail['changes'])}" if detail.get("changes") else "Nothing changed"]
+        case "node":
+            return [_words(detail["outcome"])]
+        case "tool":
+            marks = [words for mark, words in TOOL_MARKS.items() if detail.get(mark)]
+            marks += [f"attempt {detail['attempt']}"] if detail.get("attempt", 1) > 1 else []
+            marks += [f"{detail['tokens']:,} tokens"] if detail.get("tokens") else []
+            marks += [f"recorded as {detail['resolution'].replace('_', ' ')}{by}"] if "resolution" in detail else []
+            return [", ".join([_words(detail["status"]), *marks]), detail.get("error"), detail.get("comment")]
+        case "policy":
+            return [f"On {detail['when']}: {_verdict(detail)}", detail.get("reason")]
+        case "interrupt" if "ticket" in detail:
+            return [f"{detail['action']}, for {detail['role']}"]
+        case "interrupt":
+            return ["until" in detail and f"Until {detail['until'][:19]} UTC", detail.get("error")]
+        case "resume":
+            return [RESUMES.get(item.name, _words(item.name)) + by, detail.get("comment")]
+        case "eval":
+            return [_words(detail["status"]), detail.get("problem")]
+        case _:
+            return [_words(detail["stop_reason"]) + by, detail.get("error")]
+
+
+def _verdict(detail: dict[str, Any]) -> str:
+    if detail["verdict"] != "sign_off":
+        return "allowed" if detail["verdict"] == "allow" else "denied"
+    including = f", including {detail['including']}" if "including" in detail else ""
+    return f"needs {detail['signers']} from {detail['role']}{including}"
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ").capitalize()

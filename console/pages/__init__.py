@@ -1,0 +1,1 @@
+"""The pages. A view parses, calls one verb of `runner`, and renders."""

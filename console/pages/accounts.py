@@ -1,0 +1,22 @@
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.views import LoginView
+from django.http import HttpResponse
+from django.shortcuts import redirect
+
+from console.demo import logins
+from console.pages.access import Request, page
+
+
+class Login(LoginView):
+    template_name = "login.html"
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        demo = {"people": logins.PEOPLE, "password": logins.PASSWORD} if settings.SIGNOFF_DEMO else None
+        return super().get_context_data(demo=demo, **kwargs)
+
+
+@page("GET")
+def home(request: Request) -> HttpResponse:
+    return redirect("inbox" if request.member.signs_for else "runs")

@@ -1,0 +1,38 @@
+import secrets
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from console import problems
+from console.pages import schema_forms
+from console.pages.access import Request, page
+from runner import people, registry, runs
+from runner.errors import Conflict, Invalid
+
+FIRST_CHOICE = "refund"
+
+
+@page("GET", "POST")
+def form(request: Request) -> HttpResponse:
+    people.require_role(request.member, "requester", "start a run")
+    graph = registry.get(request.GET.get("graph", FIRST_CHOICE))
+    fields = schema_forms.fields_of(graph.input.model_json_schema(by_alias=False))
+    error: Invalid | Conflict | None = None
+    if request.method == "POST":
+        try:
+            values = schema_forms.read(fields, request.POST)
+            # The key was made with the form, so a double click starts one run.
+            key = request.POST.get("key") or None
+            return redirect(
+                "run", runs.start(graph, values, tenant=request.member.tenant, by=request.member, key=key).pk
+            )
+        except (Invalid, Conflict) as refusal:
+            error = refusal
+    context = {
+        "graph": graph,
+        "graphs": list(registry.latest()),
+        "fields": fields,
+        "key": f"form-{secrets.token_hex(8)}",
+        "error": error and schema_forms.place(error, fields),
+    }
+    return render(request, "runs/start.html", context, status=problems.status_of(error) if error else 200)

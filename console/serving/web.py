@@ -1,0 +1,31 @@
+import os
+import threading
+
+from django.core.exceptions import ImproperlyConfigured
+from waitress.server import BaseWSGIServer, create_server
+
+THREADS = 8
+
+
+class Web:
+    """Takes its port when made, so that a port in use is reported before anything else has begun."""
+
+    def __init__(self, host: str, port: int) -> None:
+        from console.wsgi import application
+
+        try:
+            server = create_server(application, host=host, port=port, threads=THREADS, ident="", asyncore_use_poll=True)
+        except (OSError, OverflowError, ValueError) as error:
+            cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
+            raise ImproperlyConfigured(f"Cannot listen on {host}:{port}: {cause}. Choose another --port.") from None
+        self.server = server
+        bound = server.socket.getsockname()[1] if isinstance(server, BaseWSGIServer) and server.socket else port
+        self.address = f"http://{host}:{bound}"
+        self.thread = threading.Thread(target=server.run, name="signoff-web", daemon=True)
+
+    def start(self) -> None:
+        self.thread.start()
+
+    def stop(self) -> None:
+        """Let the requests that are being answered finish."""
+        self.server.task_dispatcher.shutdown(timeout=5)

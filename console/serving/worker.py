@@ -1,0 +1,35 @@
+import threading
+
+from celery.worker import state
+
+from console.celery import app
+from runner import tasks
+from runner.engine import shutdown
+from runner.store import wakeups
+
+CONCURRENCY = 8
+
+
+class Worker:
+    """A real Celery worker, on a thread. Its pool is threads too, since nodes mostly wait for providers."""
+
+    def __init__(self, concurrency: int = CONCURRENCY) -> None:
+        controller = app.WorkController(
+            pool_cls="threads",
+            concurrency=concurrency,
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+        )
+        self.thread = threading.Thread(target=controller.start, name="signoff-worker", daemon=True)
+
+    def start(self) -> None:
+        self.thread.start()
+        tasks.start_sweeping()  # now, and not once the broker answers: deadlines must fire without it
+
+    def stop(self) -> None:
+        shutdown.begin()
+        vars(state)["should_stop"] = 0  # the exit code. Celery's own signal handlers stop a worker in this way
+        tasks.stop_sweeping()
+        shutdown.hand_over()
+        wakeups.flush()

@@ -1,0 +1,101 @@
+"""Django's settings. What a deployment may change comes from the environment: see docs/reference.md."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from csp.constants import NONE, SELF
+
+from console import environment
+
+SIGNOFF_URL = environment.url("SIGNOFF_URL", "http://127.0.0.1:8000", "http", "https")
+SIGNOFF_LEASE_SECONDS = environment.seconds("SIGNOFF_LEASE_SECONDS", 10)
+SIGNOFF_GRAPHS = [
+    "runner.workflows.tutorial:graph",
+    "runner.workflows.refund.graph:graph",
+    *environment.names("SIGNOFF_GRAPHS"),
+]
+SIGNOFF_DEMO = False  # only `signoff demo` sets it, in its own process
+REDIS_URL = environment.url("REDIS_URL", "", "redis", "rediss")
+DATABASES = {"default": environment.database()}
+SECRET_KEY = environment.secret_key()
+vars().update(environment.mail())
+
+INSTALLED_APPS = [
+    "console",
+    "runner",
+    "runner.workflows.refund",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "ninja",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "console.middleware.limit_body",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "console.middleware.reader_time_zone",
+]
+ROOT_URLCONF = "console.urls"
+WSGI_APPLICATION = "console.wsgi.application"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+# A checkout keeps its templates at the top; a wheel has them inside this package.
+_package = Path(__file__).resolve().parent
+_templates = _package.parent / "templates" if (_package.parent / "manage.py").exists() else _package / "templates"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_templates, Path.cwd() / "templates"],  # the second is for the templates that tools bring
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["console.templatetags.signoff", "django.contrib.humanize.templatetags.humanize"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # so that there is no collectstatic step
+
+_site = urlsplit(SIGNOFF_URL)
+ALLOWED_HOSTS = [_site.hostname, "127.0.0.1", "localhost", "[::1]"]
+CSRF_TRUSTED_ORIGINS = [f"{_site.scheme}://{_site.netloc}"]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _site.scheme == "https"
+AUTHENTICATION_BACKENDS = ["django.contrib.auth.backends.ModelBackend", "console.demo.logins.DemoBackend"]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+LOGIN_REDIRECT_URL = "home"
+CSRF_FAILURE_VIEW = "console.problems.csrf_failure"
+DATA_UPLOAD_MAX_MEMORY_SIZE = 1_000_000
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": [SELF],
+        "img-src": [SELF, "data:"],
+        "base-uri": [NONE],
+        "form-action": [SELF],
+        "frame-ancestors": [NONE],
+    }
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django.request": {"level": "ERROR"}, "waitress.queue": {"level": "ERROR"}},
+}

@@ -1,0 +1,9 @@
+// On every page: tell the server the reader's time zone, and say so when it cannot be reached.
+
+const zone = encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone);
+document.cookie = `zone=${zone}; path=/; max-age=31536000; samesite=lax`;
+
+document.addEventListener("htmx:afterRequest", (event) => {
+  const status = event.detail.xhr.status;
+  document.getElementById("offline").hidden = status > 0 && status < 500;
+});

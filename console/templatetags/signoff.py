@@ -1,0 +1,122 @@
+"""How values look on pages. Whatever comes from a run is escaped."""
+
+import json
+from datetime import datetime, timedelta
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from django import template
+from django.utils import dateformat, timezone
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from console import narration
+from runner import money
+from runner.models import Run, Ticket
+from runner.models.fields import storable
+from runner.store import clock
+
+register = template.Library()
+register.filter("sentence", narration.sentence)
+
+SOON = timedelta(hours=4)
+LONGEST_JSON = 20_000
+TONES = {
+    "good": ("done", "approved", "success", "pass"),
+    "bad": ("failed", "rejected", "payment_failed", "fail", "error"),
+    "warn": ("held", "unknown", "changes_requested"),
+    "info": ("queued", "running", "waiting", "open", "pending"),
+}
+STOP_REASONS = {"human_interrupt": "For sign-off", "timer": "For a timer", "retry": "To try again"}
+
+
+@register.filter
+def amount(value: object, currency: str) -> str:
+    try:
+        return money.display(Decimal(str(value)), currency)
+    except InvalidOperation:
+        return ""
+
+
+@register.filter
+def ticket_amount(ticket: Ticket) -> str:
+    return "" if ticket.amount is None else amount(ticket.args["amount"], ticket.currency)
+
+
+@register.filter
+def words(name: object) -> str:
+    text = str(name).replace("_", " ")
+    return text[:1].upper() + text[1:]
+
+
+@register.filter
+def role(name: str) -> str:
+    return name.replace("_", " ")
+
+
+@register.filter
+def tone(status: str) -> str:
+    return next((name for name, statuses in TONES.items() if status in statuses), "plain")
+
+
+@register.simple_tag
+def badge(status: str, word: str = "") -> SafeString:
+    return format_html('<span class="badge {}">{}</span>', tone(status), word or words(status))
+
+
+@register.simple_tag
+def run_badge(run: Run) -> SafeString:
+    """An ended run is coloured by how it ended."""
+    ended_as = run.stop_reason if run.status == "done" else run.status
+    return badge(ended_as, words(run.status))
+
+
+@register.filter
+def why_stopped(run: Run) -> str:
+    return STOP_REASONS.get(run.stop_reason) or words(run.stop_reason)
+
+
+@register.filter
+def moment(value: datetime | str, pattern: str = "j M Y, H:i") -> SafeString:
+    """In the reader's time zone."""
+    local = timezone.localtime(datetime.fromisoformat(value) if isinstance(value, str) else value)
+    whole, shown = dateformat.format(local, "l j F Y, H:i:s T"), dateformat.format(local, pattern)
+    return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(), whole, shown)
+
+
+@register.filter
+def time_left(deadline: datetime) -> SafeString:
+    left = deadline - clock.now()
+    hours, minutes = divmod(left.seconds // 60, 60)
+    text = f"{left.days} d {hours} h" if left.days else f"{hours} h {minutes} min" if hours else f"{minutes} min"
+    text = "None" if left <= timedelta() else "Under a minute" if left < timedelta(minutes=1) else text
+    return format_html('<span class="{}">{}</span>', "urgent" if left < SOON else "", text)
+
+
+@register.filter
+def duration(milliseconds: float) -> str:
+    if milliseconds < 0.5:
+        return ""
+    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.1f} s"
+
+
+@register.filter
+def pretty(value: Any) -> str:
+    text = storable(json.dumps(value, indent=2, ensure_ascii=False))
+    return text if len(text) <= LONGEST_JSON else f"{text[:LONGEST_JSON]}\n… the API has the rest."
+
+
+@register.filter
+def readable(value: Any) -> SafeString:
+    """Stored data as labelled lists, for readers who should never meet JSON."""
+    if value is None or value in ("", [], {}):
+        return format_html('<span class="muted">{}</span>', "None")
+    if isinstance(value, dict):
+        rows = ((storable(words(name)), readable(item)) for name, item in value.items())
+        return format_html('<dl class="pairs">{}</dl>', format_html_join("", "<dt>{}</dt><dd>{}</dd>", rows))
+    if isinstance(value, list):
+        return format_html(
+            '<ul class="items">{}</ul>', format_html_join("", "<li>{}</li>", ((readable(i),) for i in value))
+        )
+    text = ("Yes" if value else "No") if isinstance(value, bool) else storable(str(value))
+    return format_html('<span class="text">{}</span>', text)

@@ -1,0 +1,54 @@
+"""An operator's answer on a call in doubt."""
+
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+
+from runner import people
+from runner.engine import results
+from runner.errors import Conflict, Invalid, Missing
+from runner.graph.encoding import Json
+from runner.graph.tools import find_tool
+from runner.models import Call
+from runner.models.call import CallStatus
+from runner.runs.operating import operating
+from runner.store import clock, moves, trace
+
+
+def resolve(call_id: UUID | str, *, by: people.Person, outcome: str, comment: str, result: object = None) -> Call:
+    """`happened` gives the node `result`. `did_not_happen` has the call sent again, under the same key."""
+    try:
+        run_id = Call.objects.values_list("run_id", flat=True).get(pk=call_id)
+    except (Call.DoesNotExist, ValidationError):
+        raise Missing("There is no such call.") from None
+    with operating(run_id, by, "resolve a call", what="call") as (run, operator):
+        call = Call.objects.get(pk=call_id)
+        if outcome not in ("happened", "did_not_happen"):
+            raise Invalid(f"The outcome must be happened or did_not_happen, not {outcome!r}.")
+        if call.status != CallStatus.IN_DOUBT:
+            raise Conflict(f"The call is not in doubt: it is {call.status}.", code="not_in_doubt")
+        if not comment.strip():
+            raise Invalid("Say in the comment how you know.", fields={"comment": "Say how you know."})
+        if outcome == "happened":
+            results.end(call, CallStatus.DONE, result=_checked(call, result))
+        elif call.deadline and clock.now() < call.deadline:
+            message = f"It may still be on its way until {call.deadline:%H:%M:%S} UTC. Look again after that."
+            raise Conflict(message, code="too_early")
+        elif run.is_over:
+            results.end(call, CallStatus.CANCELLED)
+        else:
+            call.status, call.due_at, call.setbacks = CallStatus.PENDING, None, 0
+        call.resolution, call.resolved_attempts = outcome, call.attempts
+        call.resolved_by, call.resolution_comment = operator, comment.strip()
+        call.save()
+        answer = {"call": call.key, "by": operator.name, "comment": call.resolution_comment}
+        trace.record(run, "tool", call.tool, node=call.node, status=call.status, resolution=outcome, **answer)
+        moves.wake(run, "resolved", **answer)
+        return call
+
+
+def _checked(call: Call, result: object) -> Json:
+    tool = find_tool(call.source)
+    if tool is None:
+        raise Conflict(f"This server has not loaded `{call.tool}`, so it cannot check the result.", code="tool_missing")
+    return results.stored(tool, result)

@@ -1,0 +1,5 @@
+"""Executing runs."""
+
+from runner.engine.driver import advance
+
+__all__ = ["advance"]

@@ -1,0 +1,94 @@
+"""The `ctx` that a node is given."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+from uuid import UUID
+
+from runner.engine import asking, effects, failures, observations, results, shutdown, timers
+from runner.graph.actions import Action
+from runner.graph.builder import Budget
+from runner.graph.exceptions import CallError, GraphError, NotApproved, ResultTooLarge
+from runner.graph.rules import Decision
+from runner.models.call import Kind
+from runner.store.halts import Halt, HandOver, LeaseLost
+from runner.store.journal import Journal, is_new
+from runner.store.leases import Lease
+
+R = TypeVar("R")
+
+
+class NodeContext:
+    """Implements `runner.Context`. Once it has raised a halt it does nothing more, whatever the node does."""
+
+    def __init__(self, lease: Lease, journal: Journal, budget: Budget) -> None:
+        self._lease = lease
+        self._journal = journal
+        self._budget = budget
+        self._halt: Halt | None = None
+        self.used: set[Action[Any]] = set()
+
+    @property
+    def run_id(self) -> UUID:
+        return self._lease.run.pk
+
+    @property
+    def tenant(self) -> str:
+        return self._lease.run.tenant.slug
+
+    def run(self, action: Action[R]) -> R:
+        with self._guard(action):
+            is_effect = action.tool.kind == "effect"
+            call = self._journal.ask(Kind.EFFECT if is_effect else Kind.OBSERVATION, action)
+            if is_effect and is_new(call):
+                self._journal.require_all_asked(f"asked for a new `{action.tool.name}`")
+            if results.is_final(call):
+                results.note_replay(self._lease, call)
+            else:
+                call = (effects.perform if is_effect else observations.make)(self._lease, call, action)
+                results.require_within(self._budget, call)
+            return results.deliver(call, action)
+
+    def approve(self, action: Action[Any], *, summary: str = "", facts: Mapping[str, object] | None = None) -> Decision:
+        return self.approve_all([action], summary=summary, facts=facts)[0]
+
+    def approve_all(
+        self, actions: Sequence[Action[Any]], *, summary: str = "", facts: Mapping[str, object] | None = None
+    ) -> list[Decision]:
+        actions = list(actions)
+        with self._guard(*actions):
+            return asking.approve_all(self._lease, self._journal, actions, summary, facts or {})
+
+    def sleep(self, delta: timedelta) -> None:
+        with self._guard():
+            timers.sleep(self._lease, self._journal.ask(Kind.TIMER), delta)
+
+    def now(self) -> datetime:
+        with self._guard():
+            return timers.now(self._lease, self._journal.ask(Kind.CLOCK))
+
+    def close(self) -> Halt | None:
+        """End the visit, and return the halt that was raised in it."""
+        halt, self._halt = self._halt, LeaseLost()
+        return halt
+
+    @contextmanager
+    def _guard(self, *actions: Action[Any]) -> Iterator[None]:
+        if self._halt:
+            raise self._halt
+        try:
+            # Only what the journal holds may reach the node as an exception: anything else could differ on re-entry.
+            with failures.failing_the_run(but=(CallError, NotApproved, ResultTooLarge)):
+                if self._lease.lost:
+                    raise LeaseLost
+                if shutdown.has_begun():
+                    raise HandOver
+                for action in actions:
+                    if not isinstance(action, Action):
+                        raise GraphError(f"`ctx` takes an action, made by calling a tool, and {action!r} is not one.")
+                self.used.update(actions)
+                yield
+        except Halt as halt:
+            self._halt = halt
+            raise

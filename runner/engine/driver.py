@@ -1,0 +1,75 @@
+"""Claiming a run and taking it step by step until it stops."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from uuid import UUID
+
+from runner.engine import shutdown, steps, stops, versions
+from runner.graph.builder import Graph
+from runner.models import Call, Run
+from runner.models.run import Status
+from runner.store import checkpoints, journal, leases, renewal
+from runner.store.halts import LeaseLost, Stopped
+from runner.store.leases import Lease
+
+SLICE_SECONDS = 5.0  # after this, a run that is still going lets the others have a turn
+SUSPECT_LAPSES = 2
+_one_suspect = threading.Lock()
+
+
+def advance(run_id: UUID) -> None:
+    """Drive a run until it waits, ends or has had its time slice. Safe to call twice, late or concurrently."""
+    run = Run.objects.select_related("tenant").filter(pk=run_id, status=Status.QUEUED).first()
+    if run is None or shutdown.has_begun():
+        return
+    graph = versions.graph_for(run)
+    if graph is None:
+        return
+    with _quarantine(run) as admitted:
+        is_fresh = run.epoch == 0
+        if admitted and (lease := leases.claim(run)):
+            with suppress(LeaseLost), renewal.renewing(lease):
+                try:
+                    _drive(lease, graph, is_fresh)
+                except Stopped as stop:
+                    stops.halt(lease, graph, stop)
+
+
+def _drive(lease: Lease, graph: Graph[Any], is_fresh: bool) -> None:
+    slice_ends = time.monotonic() + SLICE_SECONDS
+    point = checkpoints.read(lease.run)
+    versions.require_fit(graph, point)
+    recorded: list[Call] = []
+    if not is_fresh:
+        lease.note(checkpoints.entry(lease.run, point, restored=True))
+        recorded = journal.load(lease.run)
+    while following := steps.take(lease, graph, point, recorded):
+        if shutdown.has_begun():
+            return lease.release("handover")
+        if time.monotonic() > slice_ends:
+            return lease.release("time_slice", backlog=True)
+        # The same point again means that a wait ended while its node was still unwinding.
+        recorded = journal.load(lease.run) if following is point else []
+        point = following
+    return None
+
+
+@contextmanager
+def _quarantine(run: Run) -> Iterator[bool]:
+    """A node that kills its process takes its neighbours' leases with it, and they would be taken up together again.
+
+    So runs that keep losing their worker take turns, and only the guilty one reaches `crash_loop`.
+    The sweep offers a run that was turned away again.
+    """
+    if run.lapses < SUSPECT_LAPSES:
+        yield True
+    elif _one_suspect.acquire(blocking=False):
+        try:
+            yield True
+        finally:
+            _one_suspect.release()
+    else:
+        yield False

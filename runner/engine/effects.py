@@ -1,0 +1,93 @@
+"""Performing an effect: it happens once, or a person is told."""
+
+from datetime import timedelta
+from typing import Any
+
+from runner.engine import attempts, lookups, outcomes, results, shutdown
+from runner.engine.outcomes import Send
+from runner.graph.actions import Action
+from runner.graph.tools import Tool
+from runner.models import Call
+from runner.models.call import CallStatus
+from runner.store import clock, doubt
+from runner.store.halts import Paused, TicketRequest
+from runner.store.journal import is_new
+from runner.store.leases import Lease
+from runner.tickets import approvals, policy
+
+MOST_RESENDS = 10
+LONGEST_MARGIN = timedelta(hours=1)
+
+
+def perform(lease: Lease, call: Call, asked: Action[Any]) -> Call:
+    """Take the call from wherever the journal left it to a final status, or pause the run."""
+    while not results.is_final(call):
+        if call.status in (CallStatus.WAITING, CallStatus.IN_DOUBT) or (call.due_at and call.due_at > clock.now()):
+            raise Paused([call])
+        with shutdown.postponed(lease):
+            call = (_send if call.status == CallStatus.PENDING else _recover)(lease, call, asked)
+    return call
+
+
+def _send(lease: Lease, call: Call, asked: Action[Any]) -> Call:
+    """Send a call that has certainly not happened. Its intent commits first, and spends its approval."""
+    if is_new(call) and asked.tool.approval is None:
+        _intend(call, asked)
+        lease.write(call)
+        return _call_provider(lease, call, asked, is_resend=False)
+    with lease.locked() as run:
+        if not is_new(call):
+            call.refresh_from_db()  # a late result may have come in
+            if call.status != CallStatus.PENDING:
+                return call
+        cleared = approvals.clear(run, call, asked)
+        if isinstance(cleared, approvals.Cleared):
+            _intend(call, cleared.action)
+            call.save(force_insert=is_new(call))
+            approvals.spend(cleared, call)
+    if isinstance(cleared, approvals.NeedsTicket):
+        raise Paused([call], [TicketRequest(call, cleared.action)])
+    return _call_provider(lease, call, cleared.action, is_resend=False) if cleared else call
+
+
+def _recover(lease: Lease, call: Call, asked: Action[Any]) -> Call:
+    """A send's outcome is unknown. Look it up; else resend it under the same key; else tell a person."""
+    action = asked.tool.restore(call.args)
+    if found := lookups.look_up(lease.run, call, action):
+        return found
+    with lease.locked() as run:
+        call.refresh_from_db()
+        if call.status not in (CallStatus.SENDING, CallStatus.UNKNOWN):
+            return call
+        if not _may_resend(call, action.tool):
+            doubt.declare(run, call)
+            return call
+        call.status, call.due_at = CallStatus.UNKNOWN, None
+        call.attempts, call.deadline = call.attempts + 1, clock.now() + action.tool.timeout
+        call.save()
+    return _call_provider(lease, call, action, is_resend=True)
+
+
+def _intend(call: Call, action: Action[Any]) -> None:
+    tool, now = action.tool, clock.now()
+    call.status, call.due_at, call.error = CallStatus.SENDING, None, ""
+    call.args, call.scope = action.stored, tool.scope_of(action)
+    call.attempts, call.deadline = call.attempts + 1, now + tool.timeout
+    if call.first_sent_at is None:
+        call.first_sent_at = now
+        if tool.key_lifetime:
+            call.resend_until = now + tool.key_lifetime - min(tool.key_lifetime / 10, LONGEST_MARGIN)
+
+
+def _may_resend(call: Call, tool: Tool[..., Any]) -> bool:
+    """Only while the provider still knows the key. That a look-up found nothing does not make it safe."""
+    in_time = call.resend_until is not None and clock.now() < call.resend_until
+    return tool.key_lifetime is not None and in_time and call.setbacks < MOST_RESENDS
+
+
+def _call_provider(lease: Lease, call: Call, action: Action[Any], *, is_resend: bool) -> Call:
+    send = Send(lease.run.pk, call.pk, action.tool, call.attempts, is_resend)
+    start_by = min(filter(None, [call.deadline, call.resend_until if is_resend else None]))
+    handle = policy.handle(lease.run, call, action)
+    outcome = attempts.make(action, handle, start_by=start_by, if_late=lambda late: outcomes.record(send, late))
+    return outcomes.record(send, outcome, lease)

@@ -1,0 +1,51 @@
+"""Telling a run's own error, which fails it, from an outage, which only costs it its worker."""
+
+import logging
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import InterfaceError, OperationalError, connection
+
+from runner.models.run import Status
+from runner.store.halts import Halt, LeaseLost, Stopped
+
+logger = logging.getLogger("signoff.engine")
+_LONGEST_ERROR = 2_000
+_LONGEST_TRACEBACK = 20_000
+
+
+@contextmanager
+def failing_the_run(*, but: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    """Turn any error, `but` those named, into a halt."""
+    try:
+        yield
+    except BaseException as error:  # a node's sys.exit() must not stop the worker
+        if isinstance(error, (Halt, KeyboardInterrupt, *but)):
+            raise
+        if is_outage(error):
+            logger.warning("Leaving a run for later, since the database is away: %s", describe(error))
+            raise LeaseLost from error
+        raise Stopped(Status.FAILED, "error", describe(error), error) from error
+
+
+def is_outage(error: BaseException) -> bool:
+    if not isinstance(error, OperationalError | InterfaceError):
+        return False
+    if connection.vendor == "sqlite":
+        return "database is locked" in str(error)
+    # No code at all, or that of a lost connection, a deadlock, a full disk or a server that is stopping.
+    code = getattr(error.__cause__, "sqlstate", None)
+    return code is None or code.startswith(("08", "25P03", "40", "53", "57P"))
+
+
+def describe(error: BaseException) -> str:
+    return (
+        "".join(traceback.format_exception_only(error))
+        .strip()
+        .removeprefix("runner.graph.exceptions.")[:_LONGEST_ERROR]
+    )
+
+
+def traceback_of(error: BaseException | None) -> str:
+    return "".join(traceback.format_exception(error))[-_LONGEST_TRACEBACK:] if error and error.__traceback__ else ""

@@ -1,0 +1,31 @@
+"""Asking a tool's `reconcile` what became of a send. Looking changes nothing, so it needs no lease."""
+
+from typing import Any
+from uuid import UUID
+
+from runner.engine import attempts, outcomes, results
+from runner.engine.outcomes import Send
+from runner.graph.actions import Action
+from runner.graph.tools import find_tool
+from runner.models import Call, Run
+from runner.models.call import CallStatus
+from runner.tickets import policy
+
+
+def look_up(run: Run, call: Call, action: Action[Any], *, quietly: bool = False) -> Call | None:
+    """The call, done, if the provider shows it. Anything else proves nothing, and is None."""
+    if action.tool.reconciler is None:
+        return None
+    outcome = attempts.make(action, policy.handle(run, call, action), function=action.tool.reconciler)
+    if outcome.error is None:
+        return outcomes.record(Send(run.pk, call.pk, action.tool, call.attempts, is_look_up=True), outcome)
+    if not quietly:
+        results.entry(run, call, outcome, looked_up=True).save()
+    return None
+
+
+def look_up_doubts(run_id: UUID) -> None:
+    """A provider may show a payment some time after taking it, so calls in doubt are looked up again and again."""
+    for call in Call.objects.filter(run_id=run_id, status=CallStatus.IN_DOUBT).select_related("run__tenant"):
+        if tool := find_tool(call.source):
+            look_up(call.run, call, tool.restore(call.args), quietly=True)

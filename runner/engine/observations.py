@@ -1,0 +1,49 @@
+"""Making an observation. It needs no intent: one that is cut off before its commit is simply made again."""
+
+from dataclasses import replace
+from typing import Any
+
+from runner.engine import attempts, results
+from runner.engine.attempts import Outcome
+from runner.graph.actions import Action
+from runner.graph.exceptions import Refused
+from runner.models import Call
+from runner.models.call import CallStatus
+from runner.store import clock
+from runner.store.halts import Paused
+from runner.store.journal import is_new
+from runner.store.leases import Lease
+from runner.tickets import policy
+
+
+def make(lease: Lease, call: Call, action: Action[Any]) -> Call:
+    """The call, with its result or final error committed. Between attempts it pauses the run."""
+    if call.due_at is None or call.due_at <= clock.now():
+        call.attempts += 1
+        outcome = _apply(call, action, attempts.make(action, policy.handle(lease.run, call, action)))
+        entry = results.entry(lease.run, call, outcome)
+        if is_new(call) and not (outcome.call.tokens or outcome.call.cost):
+            lease.write(call, entry, lapses=0)
+        else:
+            with lease.locked() as run:
+                results.charge(run, call, outcome)
+                call.save(force_insert=is_new(call))
+                lease.write(entry, lapses=0)
+    if not results.is_final(call):
+        raise Paused([call])
+    return call
+
+
+def _apply(call: Call, action: Action[Any], outcome: Outcome) -> Outcome:
+    if outcome.error is None:
+        try:
+            results.end(call, CallStatus.DONE, result=results.stored(action.tool, outcome.value))
+            return outcome
+        except Exception as error:
+            outcome = replace(outcome, error=error)
+    assert outcome.error is not None
+    if isinstance(outcome.error, Refused):
+        results.end(call, CallStatus.REFUSED, error=results.message(outcome.error))
+    else:
+        results.retry_or_fail(call, action.tool, outcome.error)
+    return outcome

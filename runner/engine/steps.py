@@ -1,0 +1,55 @@
+"""One step: visit the checkpoint's nodes, then commit what they did as the next checkpoint."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from runner.engine import branches, failures, stops, visits
+from runner.engine.visits import Visit
+from runner.graph.builder import Graph
+from runner.graph.routes import End
+from runner.models import Call
+from runner.models.run import Status
+from runner.store import checkpoints
+from runner.store.checkpoints import Point
+from runner.store.halts import HandOver, LeaseLost, Paused, Stopped
+from runner.store.leases import Lease
+
+
+def take(lease: Lease, graph: Graph[Any], point: Point, recorded: Sequence[Call]) -> Point | None:
+    """The point to go on from, or None once the run has been parked or has ended."""
+    nodes = point.position.nodes
+    if not nodes:  # START led straight to an end
+        stops.finish(lease, graph, point)
+        return None
+    if point.step >= graph.max_steps:
+        raise Stopped(Status.FAILED, "step_limit", f"The run reached its graph's limit of {graph.max_steps:,} steps.")
+    if len(nodes) == 1:
+        visited = [visits.visit(lease, graph, point, nodes[0], recorded)]
+    else:
+        visited = branches.visit_all(lease, graph, point, recorded)
+    halts = [visit.halt for visit in visited if visit.halt]
+    for halt in (halt for kind in (LeaseLost, Stopped) for halt in halts if isinstance(halt, kind)):
+        raise halt
+    if any(isinstance(halt, HandOver) for halt in halts):
+        lease.release("handover")
+        return None
+    if pauses := [halt for halt in halts if isinstance(halt, Paused)]:
+        return None if stops.park(lease, graph, point, pauses) else point
+    return _commit(lease, graph, point, visited)
+
+
+def _commit(lease: Lease, graph: Graph[Any], point: Point, visited: Sequence[Visit]) -> Point | None:
+    with failures.failing_the_run():
+        state = graph.state.merge(point.state, [(visit.node, visit.update) for visit in visited])
+        if refusal := next((visit.refusal for visit in visited if visit.refusal), None):
+            position = replace(point.position, nodes=(), joins=(), routes=(), end=End(refusal))
+        else:
+            position = graph.routes.follow(point.position, cache(lambda: graph.state.load(state)))
+        following, *rows = checkpoints.after(lease.run, graph, point, state, position)
+    if not position.nodes:
+        stops.finish(lease, graph, following, rows)
+        return None
+    lease.write(*rows, step=following.step, lapses=0)
+    return following

@@ -1,0 +1,90 @@
+"""The ways that a worker leaves a run: parked, finished, held or failed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from django.db import models
+
+from runner.engine import evals, failures
+from runner.graph.builder import Graph
+from runner.graph.exceptions import CallError
+from runner.graph.routes import END
+from runner.models import Call, Run
+from runner.models.call import CallStatus, Kind
+from runner.models.run import Status
+from runner.store import alerts, clock, moves, trace
+from runner.store.checkpoints import Point
+from runner.store.halts import Paused, Stopped
+from runner.store.leases import Lease
+from runner.tickets import opening
+
+
+def park(lease: Lease, graph: Graph[Any], point: Point, pauses: Sequence[Paused]) -> bool:
+    """Open the tickets and let go of the run. False if a wait has already ended, and the run should go on.
+
+    The waits are read under the run's lock, which whoever ends one also takes: no wake-up is lost.
+    """
+    with failures.failing_the_run(), lease.locked() as run:
+        for request in (request for pause in pauses for request in pause.requests):
+            opening.open_ticket(run, request)
+        waits = list(Call.objects.filter(pk__in=[call.pk for pause in pauses for call in pause.waits]))
+        if not all(map(_still_waits, waits)):
+            return False
+        if doubted := next((call for call in waits if call.status == CallStatus.IN_DOUBT), None):
+            message = f"Nobody knows whether `{doubted.tool}` happened. Ask its provider about the key {doubted.key}."
+            return moves.move(run, Status.HELD, "in_doubt", error=message, lapses=0)
+        timed = [call for call in waits if call.due_at]
+        for call in timed:
+            trace.record(run, "interrupt", _reason(call), until=str(call.due_at), tool=call.tool)
+        reason = "human_interrupt" if len(timed) < len(waits) else _reason(timed[0])
+        due_at = min((call.due_at for call in timed if call.due_at), default=None)
+        moves.move(run, Status.WAITING, reason, due_at=due_at, lapses=0)
+        if reason == "human_interrupt":
+            evals.record(run, graph, point)
+    return True
+
+
+def finish(lease: Lease, graph: Graph[Any], point: Point, rows: Sequence[models.Model] = ()) -> None:
+    """Commit the last checkpoint, which `rows` store, together with the run's `done`."""
+    run, end = lease.run, point.position.end or END
+    with lease.locked() if graph.checks or end.alert else nullcontext():
+        done = trace.entry(run, "graph", "done", stop_reason=end.reason)
+        done.step = point.step
+        lease.write(*rows, done, **moves.changes(run, Status.DONE, end.reason, step=point.step, lapses=0))
+        if end.alert:
+            alerts.alert(run, end.reason, f"The run ended as {end.reason.replace('_', ' ')}: {run.title}")
+        evals.record(run, graph, point)
+
+
+def halt(lease: Lease, graph: Graph[Any], stop: Stopped) -> None:
+    with lease.locked() as run:
+        moves.stop(run, stop.status, stop.reason, str(stop), traceback=failures.traceback_of(stop.error))
+        _blame_calls(run, stop.error)
+        if stop.status == Status.FAILED:
+            evals.record(run, graph)
+
+
+def _still_waits(call: Call) -> bool:
+    if call.status == CallStatus.IN_DOUBT:
+        return True
+    if call.due_at:
+        return call.due_at > clock.now()
+    return call.status == CallStatus.WAITING
+
+
+def _reason(call: Call) -> str:
+    return "timer" if call.kind == Kind.TIMER else "retry"
+
+
+def _blame_calls(run: Run, error: BaseException | None) -> None:
+    if blamed := [cause.call_id for cause in _causes(error) if isinstance(cause, CallError) and cause.call_id]:
+        run.calls.filter(pk=blamed[0]).update(ended_run=True)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen: list[BaseException] = []
+    while error is not None and error not in seen:
+        yield error
+        seen.append(error)
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,1 @@
+"""The graph API: plain Python and Pydantic, with no Django."""

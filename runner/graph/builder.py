@@ -1,0 +1,102 @@
+"""Declaring a graph."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Generic, TypeVar, overload
+
+from pydantic import BaseModel
+
+from runner.graph import validation
+from runner.graph.context import Context
+from runner.graph.evals import Trajectory
+from runner.graph.exceptions import GraphError
+from runner.graph.routes import Choice, Routes, Target
+from runner.graph.state import StateSchema, Update
+
+S = TypeVar("S", bound=BaseModel)
+Node = Callable[[S, Context], Update | None]
+Check = Callable[[Trajectory[S]], str | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """The most that one run's calls may record. The call that goes over it fails the run as `budget`."""
+
+    tokens: int | None = None
+    cost: Decimal | None = None
+
+
+def _first_values(input: BaseModel) -> str:
+    """What lists call a run, unless its graph gives a `title`."""
+    values = [str(value) for _, value in input if type(value) in (str, int, Decimal) and value != ""]
+    return " · ".join(values[:3])
+
+
+class Graph(Generic[S]):
+    def __init__(
+        self,
+        name: str,
+        state: type[S],
+        *,
+        input: type[BaseModel] | None = None,
+        version: int = 1,
+        versions: Mapping[str, str] | None = None,
+        max_steps: int = 10_000,
+        budget: Budget | None = None,
+        title: Callable[[Any], str] | None = None,
+    ) -> None:
+        validation.check_name("A graph", name)
+        for model in (state, input or state):
+            if not (isinstance(model, type) and issubclass(model, BaseModel)):
+                raise GraphError(f"Graph `{name}`: its state and input must be Pydantic models, not {model!r}.")
+        for option, number in (("version", version), ("max_steps", max_steps)):
+            if not isinstance(number, int) or number < 1:
+                raise GraphError(f"Graph `{name}`: `{option}` must be a whole number from 1, not {number!r}.")
+        self.name = name
+        self.state = StateSchema(state)
+        self.input = input or state
+        self.version = version
+        self.versions = {label: str(value) for label, value in (versions or {}).items()}
+        self.max_steps = max_steps
+        self.budget = budget or Budget()
+        self.title = title or _first_values
+        self.nodes: dict[str, Node[S]] = {}
+        self.routes = Routes()
+        self.checks: dict[str, Check[S]] = {}
+
+    @overload
+    def add_node(self, node: Node[S], /) -> None: ...
+    @overload
+    def add_node(self, name: str, node: Node[S], /) -> None: ...
+    def add_node(self, first: Any, second: Any = None, /) -> None:
+        name, node = (first, second) if isinstance(first, str) else (getattr(first, "__name__", repr(first)), first)
+        if name in self.nodes:
+            raise GraphError(f"Graph `{self.name}` already has a node `{name}`.")
+        validation.check_node(name, node)
+        self.nodes[name] = node
+
+    def add_edge(self, source: str, target: Target) -> None:
+        """Several edges out of one node run in parallel."""
+        self.routes.add(source, target)
+
+    def add_conditional_edges(
+        self, source: str, choose: Callable[[S], object], targets: Mapping[Any, Target] | Iterable[Target]
+    ) -> None:
+        """After `source`, go to `targets[choose(state)]`. With a list of targets, `choose` returns one of them."""
+        mapping = dict(targets) if isinstance(targets, Mapping) else {target: target for target in targets}
+        self.routes.add(source, Choice(choose, mapping))
+
+    def check(self, function: Check[S]) -> Check[S]:
+        """Register an eval, run whenever a run waits for a person or ends. It returns what is wrong, or None."""
+        self.checks[function.__name__] = function
+        return function
+
+    def validate(self) -> None:
+        """Raise `GraphError` unless every run can find its way to an end. Called when the graph is loaded."""
+        problems = [
+            *validation.route_problems(self.nodes, self.routes),
+            *validation.state_problems(self.state.model, self.input),
+        ]
+        if problems:
+            raise GraphError(f"Graph `{self.name}`: {'; '.join(problems)}.")

@@ -1,0 +1,38 @@
+"""What a node may ask of the runner."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any, Protocol, TypeVar
+from uuid import UUID
+
+from runner.graph.actions import Action
+from runner.graph.rules import Decision
+
+R = TypeVar("R")
+
+
+class Context(Protocol):
+    """A node is entered again after a pause or a crash. What it asked of its context then comes from the journal."""
+
+    @property
+    def run_id(self) -> UUID: ...
+
+    @property
+    def tenant(self) -> str: ...
+
+    def run(self, action: Action[R]) -> R:
+        """Perform the action once. Raises `Refused`, `CallFailed` or, for a gated effect, `NotApproved`."""
+
+    def approve(self, action: Action[Any], *, summary: str = "", facts: Mapping[str, object] | None = None) -> Decision:
+        """Wait for the sign-off that the action's tool demands. `summary` and `facts` are shown to the reviewer."""
+
+    def approve_all(
+        self, actions: Sequence[Action[Any]], *, summary: str = "", facts: Mapping[str, object] | None = None
+    ) -> list[Decision]:
+        """Open a ticket for each action at once, and wait for them all."""
+
+    def sleep(self, delta: timedelta) -> None:
+        """Wait, holding no worker."""
+
+    def now(self) -> datetime:
+        """The time when the node first got here."""

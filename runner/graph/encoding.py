@@ -1,0 +1,70 @@
+"""The stored form of values, and their digest."""
+
+import hashlib
+import json
+from datetime import UTC, datetime
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+Json = Any
+_CONTAINERS: frozenset[type] = frozenset((dict, list))
+
+
+def dumps(value: Json) -> str:
+    """JSON that any text column can hold, with keys in their order. NUL and lone surrogates are escaped."""
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def copy(value: Json) -> Json:
+    if type(value) is dict:
+        return {key: copy(item) for key, item in value.items()}
+    if type(value) is list:
+        return value.copy() if _CONTAINERS.isdisjoint(map(type, value)) else [copy(item) for item in value]
+    return value
+
+
+def loosely(value: object) -> Json:
+    """The nearest JSON to any value at all, for what must be recorded whatever it is."""
+    try:
+        return to_jsonable_python(value, bytes_mode="base64", fallback=repr)
+    except Exception:
+        return repr(value)
+
+
+def digest(value: object) -> str:
+    """SHA-256 of canonical JSON: keys and sets sorted, equal numbers and equal instants written alike."""
+    return hashlib.sha256(_canonical(value).encode()).hexdigest()
+
+
+def _canonical(value: object) -> str:
+    match value:
+        case Enum():
+            return _canonical(value.value)
+        case None | bool() | str():
+            return json.dumps(value)
+        case int() | float() | Decimal():
+            return _number(Decimal(str(value)))
+        case datetime() if value.tzinfo is not None:
+            return json.dumps(value.astimezone(UTC).isoformat())
+        case dict():
+            return "{" + ",".join(sorted(f"{_canonical(key)}:{_canonical(item)}" for key, item in value.items())) + "}"
+        case set() | frozenset():
+            return "[" + ",".join(sorted(map(_canonical, value))) + "]"
+        case list() | tuple():
+            return "[" + ",".join(map(_canonical, value)) + "]"
+        case _:
+            return _canonical(to_jsonable_python(value, bytes_mode="base64"))
+
+
+def _number(number: Decimal) -> str:
+    # Decimal.normalize() rounds to 28 digits, which would give different amounts one digest.
+    sign, digits, exponent = number.as_tuple()
+    if not isinstance(exponent, int):
+        return str(number)
+    written = "".join(map(str, digits))
+    kept = written.rstrip("0")
+    return f"{'-' * sign}{kept}e{exponent + len(written) - len(kept)}" if kept else "0"

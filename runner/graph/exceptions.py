@@ -1,0 +1,51 @@
+"""What tools raise to the runner, and what the runner raises to nodes."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+if TYPE_CHECKING:
+    from runner.graph.rules import Decision
+
+
+class GraphError(Exception):
+    """A graph, a tool or a rule is written wrongly."""
+
+
+class CallError(Exception):
+    """A call's final error, as the journal holds it."""
+
+    call_id: UUID | None = None
+
+
+class Refused(CallError):
+    """The provider certainly did nothing, and never will."""
+
+
+class CallFailed(CallError):
+    """The call used up its attempts. If it is an effect, it certainly did not happen."""
+
+
+class TryLater(Exception):
+    """The provider certainly did nothing yet. `after` is the least time to wait."""
+
+    def __init__(self, message: str = "", *, after: timedelta | None = None) -> None:
+        super().__init__(message)
+        self.after = after
+
+
+class NotFound(Exception):
+    """Raised by `reconcile` when the provider shows no sign of the effect. It does not prove that there is none."""
+
+
+class ResultTooLarge(Exception):
+    """The effect happened, but its result could not be kept. No `CallFailed`, which a node would read as "not done"."""
+
+
+class NotApproved(Exception):
+    """A gated effect was refused. Uncaught, it ends the run as `done`, with the outcome as its reason."""
+
+    def __init__(self, decision: "Decision") -> None:
+        super().__init__(f"`{decision.action.tool.name}` was not approved: {decision.outcome}")
+        self.decision = decision
+        self.outcome = decision.outcome

@@ -1,0 +1,86 @@
+"""Who must sign an effect, and what they answered."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Literal
+
+from runner.graph.exceptions import GraphError
+
+if TYPE_CHECKING:
+    from runner.graph.actions import Action
+
+BUILT_IN_ROLES = ("requester", "operator", "admin")
+Outcome = Literal["approved", "rejected", "changes_requested", "expired", "denied"]
+
+
+def at_most(proposed: Any, edited: Any) -> bool:
+    """Lets a reviewer lower an amount, though not to nothing."""
+    return bool(0 < edited <= proposed)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The effect needs `signers` different people who hold `role`, one of whom also holds `including`."""
+
+    role: str
+    _: KW_ONLY
+    expires_in: timedelta = timedelta(days=2)
+    signers: int = 1
+    including: str | None = None
+    escalate_to: str | None = None
+    escalate_after: timedelta | None = None
+    valid_for: timedelta | None = None
+    version: str | int = ""
+    reason: str = ""
+    editable: Mapping[str, Callable[[Any, Any], bool]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for role in (self.role, self.including, self.escalate_to):
+            if role is not None and (not isinstance(role, str) or not role or role in BUILT_IN_ROLES):
+                raise GraphError(f"A rule needs a reviewer role such as 'finance', and {role!r} is not one.")
+        if self.signers < 1:
+            raise GraphError("A rule needs at least one signer. Return Allow() for an action that needs none.")
+        for name in ("expires_in", "escalate_after", "valid_for"):
+            span = getattr(self, name)
+            if (span is not None or name == "expires_in") and not (isinstance(span, timedelta) and span > timedelta()):
+                raise GraphError(f"A rule's `{name}` must be a positive timedelta, not {span!r}.")
+        if self.escalate_after and not self.escalate_to:
+            raise GraphError("A rule with `escalate_after` needs `escalate_to`.")
+
+
+@dataclass(frozen=True)
+class Allow:
+    """The action needs no signature."""
+
+    reason: str = ""
+    version: str | int = ""
+
+
+@dataclass(frozen=True)
+class Deny:
+    """No signature can allow the action."""
+
+    reason: str = ""
+    version: str | int = ""
+
+
+Verdict = Rule | Allow | Deny
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The answer on an action, which is given as the reviewers left it. Falsy unless approved."""
+
+    outcome: Outcome
+    action: "Action[Any]"
+    by: str = ""  # who decided last; empty when the rule or the deadline did
+    signers: tuple[str, ...] = ()
+    comment: str = ""
+
+    @property
+    def approved(self) -> bool:
+        return self.outcome == "approved"
+
+    def __bool__(self) -> bool:
+        return self.approved

@@ -1,0 +1,73 @@
+"""The types of a tool's arguments and result."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, get_type_hints
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from runner.errors import Invalid
+from runner.graph import encoding
+from runner.graph.encoding import Json
+from runner.graph.exceptions import GraphError
+
+
+class Signature:
+    def __init__(self, name: str, function: Callable[..., object]) -> None:
+        self.name = name
+        parameters = list(inspect.signature(function).parameters.values())
+        if not parameters:
+            raise GraphError(f"Tool `{name}` must take `call: Call` as its first argument.")
+        for parameter in parameters[1:]:
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise GraphError(f"Tool `{name}` must name each argument: `{parameter}` cannot be checked or shown.")
+        self.parameters = inspect.Signature(parameters[1:])
+        try:
+            hints = get_type_hints(function, include_extras=True)
+            self.types: dict[str, TypeAdapter[Any]] = {
+                argument: TypeAdapter(hints.get(argument, Any)) for argument in self.parameters.parameters
+            }
+            self.result: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))
+        except (NameError, PydanticUserError) as error:
+            raise GraphError(f"Tool `{name}` has a type that cannot be stored as JSON: {error}") from error
+
+    def store(self, *args: object, **kwargs: object) -> dict[str, Json]:
+        """Check the arguments, fill in defaults, and give their stored form."""
+        try:
+            bound = self.parameters.bind(*args, **kwargs)
+        except TypeError as error:
+            raise Invalid(f"`{self.name}`: {error}") from None
+        bound.apply_defaults()
+        return {name: _dump(self.types[name], value) for name, value in self.load(bound.arguments).items()}
+
+    def load(self, stored: Mapping[str, Json]) -> dict[str, Any]:
+        loaded = {}
+        for name, value in stored.items():
+            if name not in self.types:
+                raise Invalid(f"`{self.name}` has no argument `{name}`.")
+            try:
+                loaded[name] = _load(self.types[name], value)
+            except ValidationError as error:
+                raise Invalid.from_validation(error, inside=name) from None
+        return loaded
+
+    def digest(self, stored: Mapping[str, Json]) -> str:
+        return encoding.digest({name: self.types[name].dump_python(value) for name, value in self.load(stored).items()})
+
+    def store_result(self, result: object) -> Json:
+        return _dump(self.result, _load(self.result, result))
+
+    def load_result(self, stored: Json) -> Any:
+        """The typed result. One that does not fit is given as it was stored: the call is over either way."""
+        try:
+            return _load(self.result, stored)
+        except ValidationError:
+            return encoding.copy(stored)
+
+
+def _load(adapter: TypeAdapter[Any], value: object) -> Any:
+    return adapter.validate_python(encoding.copy(value), strict=False, by_name=True)
+
+
+def _dump(adapter: TypeAdapter[Any], value: object) -> Json:
+    return adapter.dump_python(value, mode="json", by_alias=False, round_trip=True)

@@ -1,0 +1,89 @@
+"""A graph's typed state. The stored form is the truth, and every node gets a fresh model made from it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
+
+from runner.errors import Invalid
+from runner.graph import encoding
+from runner.graph.encoding import Json
+from runner.graph.exceptions import GraphError
+
+S = TypeVar("S", bound=BaseModel)
+T = TypeVar("T")
+Stored = dict[str, Json]
+Update = Mapping[str, object]
+
+
+def append(old: list[T], new: list[T]) -> list[T]:
+    """The reducer that adds a node's items to the end of a list."""
+    if not isinstance(new, list | tuple):
+        raise GraphError(f"`append` takes a list of the items to add, not a {type(new).__name__}.")
+    return [*old, *new]
+
+
+class StateSchema(Generic[S]):
+    def __init__(self, model: type[S]) -> None:
+        self.model = model
+
+    @cached_property
+    def reducers(self) -> dict[str, Callable[[Any, Any], Any]]:
+        fields = self.model.model_fields.items()
+        return {name: mark for name, field in fields for mark in field.metadata if callable(mark)}
+
+    def load(self, stored: Stored) -> S:
+        """A model that shares nothing with `stored`, so that changing it in place changes nothing."""
+        return self._validate(encoding.copy(stored))
+
+    def store(self, values: Update) -> Stored:
+        return self._validate(values).model_dump(mode="json", by_alias=False, round_trip=True)
+
+    def unknown_fields(self, names: Mapping[str, object]) -> list[str]:
+        return [name for name in names if name not in self.model.model_fields]
+
+    def check_update(self, node: str, update: object) -> Update:
+        if update is None:
+            return {}
+        if not isinstance(update, Mapping):
+            raise GraphError(f"Node `{node}` returned a {type(update).__name__}. Return a dict of the changed fields.")
+        if unknown := self.unknown_fields(update):
+            raise GraphError(f"Node `{node}` returned `{unknown[0]}`, which is not a field of {self.model.__name__}.")
+        return update
+
+    def merge(self, stored: Stored, updates: Sequence[tuple[str, Update]]) -> Stored:
+        """The state after each node's update, in the order given."""
+        values = dict(vars(self.load(stored)))
+        writers: dict[str, str] = {}
+        for node, update in updates:
+            for name, value in update.items():
+                if reducer := self.reducers.get(name):
+                    value = reducer(values[name], value)
+                elif writers.setdefault(name, node) != node:
+                    raise GraphError(f"Nodes `{writers[name]}` and `{node}` both wrote `{name}`. Give it a reducer.")
+                values[name] = value
+        try:
+            return self.store(values)
+        except ValidationError as error:
+            nodes = " and ".join(f"`{node}`" for node, _ in updates)
+            cause = Invalid.from_validation(error)
+            raise GraphError(f"The update from {nodes} does not fit {self.model.__name__}: {cause}") from None
+
+    def store_update(self, update: Update) -> Stored:
+        """A parallel branch's update, to keep until its siblings finish."""
+        return {name: to_jsonable_python(value, by_alias=False, round_trip=True) for name, value in update.items()}
+
+    def load_update(self, stored: Stored) -> Update:
+        """Values get their field's type back where they fit it: a reducer may take something else."""
+        update = encoding.copy(stored)
+        for name in stored.keys() & self.reducers.keys():
+            with suppress(ValidationError):
+                adapter: TypeAdapter[Any] = TypeAdapter(self.model.model_fields[name].annotation or Any)
+                update[name] = adapter.validate_python(update[name], by_name=True)
+        return dict(update)
+
+    def _validate(self, values: Update) -> S:
+        return self.model.model_validate(values, strict=False, by_alias=False, by_name=True)

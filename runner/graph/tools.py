@@ -1,0 +1,173 @@
+"""Tools: observations, which are safe to repeat, and effects, which change the world."""
+
+import inspect
+from collections.abc import Callable, Coroutine, Mapping
+from datetime import timedelta
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar, overload
+
+from runner.graph.actions import Action, Call, note_effect
+from runner.graph.encoding import Json
+from runner.graph.exceptions import GraphError
+from runner.graph.rules import Allow, Deny, Rule, Verdict
+from runner.graph.signature import Signature
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., object])
+Span = timedelta | float  # a number is seconds
+
+DEFAULT_TIMEOUT = timedelta(seconds=60)
+DEFAULT_RETRIES = 3
+_by_source: dict[str, "Tool[..., Any]"] = {}
+
+
+class Tool(Generic[P, R]):
+    """Calling it builds a checked `Action` and does nothing else."""
+
+    def __init__(
+        self,
+        kind: Literal["observation", "effect"],
+        function: Callable[..., object],
+        *,
+        name: str | None = None,
+        timeout: Span = DEFAULT_TIMEOUT,
+        retries: int = DEFAULT_RETRIES,
+        approval: Rule | Callable[..., Verdict] | None = None,
+        key_lifetime: Span | None = None,
+        scope: str | Callable[..., object] | None = None,
+        template: str = "",
+    ) -> None:
+        self.kind = kind
+        self.function = function
+        self.name = name or function.__name__
+        self.source = f"{function.__module__}:{function.__qualname__}:{self.name}"
+        self.signature = Signature(self.name, function)
+        self.timeout = self._span("timeout", timeout)
+        self.retries = retries
+        self.approval = approval
+        self.key_lifetime = None if key_lifetime is None else self._span("key_lifetime", key_lifetime)
+        self.scope = scope
+        self.template = template
+        self.reconciler: Callable[..., object] | None = None
+        self.describer: Callable[..., object] | None = None
+        self.presenter: Callable[..., object] | None = None
+        self.reporter: Callable[..., object] | None = None
+        self.__doc__ = function.__doc__
+        self._check()
+        _by_source[self.source] = self
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Action[R]:
+        action = self.restore(self.signature.store(*args, **kwargs))
+        if self.kind == "effect":
+            note_effect(action)
+        return action
+
+    def restore(self, stored: Mapping[str, Json]) -> Action[R]:
+        return Action(self, dict(stored), self.signature.digest(stored))
+
+    def reconcile(self, function: F) -> F:
+        """Register `(call, **args)`, which finds the result of a send whose outcome is unknown or raises `NotFound`."""
+        self.reconciler = function
+        return function
+
+    def describe(self, function: F) -> F:
+        """Register `(**args)`, which puts the action in a few words for a button: "Refund £64.50"."""
+        self.describer = function
+        return function
+
+    def present(self, function: F) -> F:
+        """Register `(call, **args)`, which gives `template` its figures each time that a ticket is shown."""
+        self.presenter = function
+        return function
+
+    def report(self, function: F) -> F:
+        """Register `(call, result)`, which gives the `Report` that a ticket shows once its effect is performed."""
+        self.reporter = function
+        return function
+
+    def scope_of(self, action: Action[R]) -> str:
+        if self.scope is None:
+            return ""
+        if isinstance(self.scope, str):
+            return f"={action.args[self.scope]}"
+        wanted = inspect.signature(self.scope).parameters
+        takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())
+        return f"={self.scope(**{name: value for name, value in action.args.items() if takes_all or name in wanted})}"
+
+    def verdict(self, call: Call, action: Action[R]) -> Verdict:
+        if self.approval is None:
+            return Allow()
+        verdict: object = self.approval if isinstance(self.approval, Rule) else self.approval(call, **action.args)
+        if verdict is Allow or verdict is Deny:
+            return Allow() if verdict is Allow else Deny()
+        if not isinstance(verdict, Rule | Allow | Deny):
+            raise GraphError(f"The rule of `{self.name}` returned {verdict!r}. Return a Rule, Allow() or Deny().")
+        return verdict
+
+    def _span(self, option: str, span: Span) -> timedelta:
+        span = timedelta(seconds=span) if isinstance(span, int | float) else span
+        if not isinstance(span, timedelta) or span <= timedelta():
+            raise GraphError(f"Tool `{self.name}`: `{option}` must be a positive timedelta or number of seconds.")
+        return span
+
+    def _check(self) -> None:
+        if not isinstance(self.retries, int) or self.retries < 0:
+            raise GraphError(f"Tool `{self.name}`: `retries` must be 0 or more.")
+        if not (self.approval is None or isinstance(self.approval, Rule) or callable(self.approval)):
+            raise GraphError(f"Tool `{self.name}`: `approval` must be a Rule, or a function that returns one.")
+        named = list(self.approval.editable) if isinstance(self.approval, Rule) else []
+        for argument in [*named, self.scope] if isinstance(self.scope, str) else named:
+            if argument not in self.signature.types:
+                raise GraphError(f"Tool `{self.name}` has no argument `{argument}`.")
+
+
+def find_tool(source: str) -> Tool[..., Any] | None:
+    """The loaded tool that a journal entry came from. One that has moved is found by its name, if that is unique."""
+    if tool := _by_source.get(source):
+        return tool
+    namesakes = [tool for tool in _by_source.values() if tool.name == source.split(":", 2)[-1]]
+    return namesakes[0] if len(namesakes) == 1 else None
+
+
+class Decorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[Concatenate[Call, P], Coroutine[Any, Any, R]], /) -> Tool[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[Concatenate[Call, P], R], /) -> Tool[P, R]: ...
+
+
+@overload
+def observation(function: Callable[Concatenate[Call, P], Coroutine[Any, Any, R]], /) -> Tool[P, R]: ...
+@overload
+def observation(function: Callable[Concatenate[Call, P], R], /) -> Tool[P, R]: ...
+@overload
+def observation(*, name: str | None = ..., timeout: Span = ..., retries: int = ...) -> Decorator: ...
+def observation(function: Callable[..., object] | None = None, /, **options: Any) -> Any:
+    """Declare a tool that is safe to repeat. Any error but `Refused` is tried again, `retries` times."""
+    if unknown := options.keys() - {"name", "timeout", "retries"}:
+        raise GraphError(f"An observation has no option `{min(unknown)}`. Is this tool an effect?")
+    if function is None:
+        return lambda function: Tool("observation", function, **options)
+    return Tool("observation", function, **options)
+
+
+@overload
+def effect(function: Callable[Concatenate[Call, P], Coroutine[Any, Any, R]], /) -> Tool[P, R]: ...
+@overload
+def effect(function: Callable[Concatenate[Call, P], R], /) -> Tool[P, R]: ...
+@overload
+def effect(
+    *,
+    name: str | None = ...,
+    timeout: Span = ...,
+    retries: int = ...,
+    approval: Rule | Callable[..., Verdict] | None = ...,
+    key_lifetime: Span | None = ...,
+    scope: str | Callable[..., object] | None = ...,
+    template: str = ...,
+) -> Decorator: ...
+def effect(function: Callable[..., object] | None = None, /, **options: Any) -> Any:
+    """Declare a tool that changes the world. It happens once, or a person is told that nobody knows."""
+    if function is None:
+        return lambda function: Tool("effect", function, **options)
+    return Tool("effect", function, **options)

@@ -1,0 +1,22 @@
+from runner.models.alert import Alert
+from runner.models.call import Call
+from runner.models.checkpoint import Checkpoint
+from runner.models.people import Member, Role, Tenant
+from runner.models.run import Run
+from runner.models.ticket import Signature, Ticket
+from runner.models.trace import TraceEntry
+from runner.models.worker import Worker
+
+__all__ = [
+    "Alert",
+    "Call",
+    "Checkpoint",
+    "Member",
+    "Role",
+    "Run",
+    "Signature",
+    "Tenant",
+    "Ticket",
+    "TraceEntry",
+    "Worker",
+]

@@ -1,0 +1,83 @@
+from django.db import models
+from django.db.models import Q
+
+from runner.models.fields import AmountField, JsonField, ProseField
+from runner.models.people import Member, Tenant
+from runner.models.run import Run
+
+
+class Kind(models.TextChoices):
+    OBSERVATION = "observation"
+    EFFECT = "effect"
+    APPROVAL = "approval"  # ctx.approve
+    TIMER = "timer"  # ctx.sleep
+    CLOCK = "clock"  # ctx.now
+    BRANCH = "branch"  # a parallel node's update, kept until its siblings finish
+
+
+class CallStatus(models.TextChoices):
+    WAITING = "waiting"  # for a ticket or a timer
+    PENDING = "pending"  # certainly not done, and to be made at `due_at` or at once
+    SENDING = "sending"  # the intent is committed, and its worker has not reported
+    UNKNOWN = "unknown"  # a send's outcome was lost, and the runner is finding out
+    IN_DOUBT = "in_doubt"  # the runner cannot find out: a person must
+    DONE = "done"
+    REFUSED = "refused"
+    FAILED = "failed"
+    NOT_APPROVED = "not_approved"
+    CANCELLED = "cancelled"
+
+
+UNSETTLED = [CallStatus.SENDING, CallStatus.UNKNOWN, CallStatus.IN_DOUBT]
+
+
+class Call(models.Model):
+    """One entry of the journal: one thing that a node asked of its context."""
+
+    # Derived from run, step, node, kind, tool, digest and repeat count. It is also the key that providers get.
+    id = models.UUIDField(primary_key=True)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False)
+    tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+", db_index=False, db_constraint=False)
+    step = models.PositiveIntegerField()  # of the checkpoint that the node started from
+    node = models.TextField()
+    kind = models.TextField(choices=Kind)
+    tool = models.TextField(default="")
+    source = models.TextField(default="")  # finds the tool's code: see runner.graph.tools.find_tool
+    digest = models.TextField(default="")  # of the action that the node asked for
+    args = JsonField(null=True)  # of the action that is performed, which a reviewer may have edited
+    scope = ProseField(default="")
+
+    status = models.TextField(choices=CallStatus)
+    result = JsonField(null=True)
+    error = ProseField(default="")
+    tokens = models.BigIntegerField(default=0)
+    cost = AmountField(places=6, default=0)
+
+    attempts = models.PositiveIntegerField(default=0)
+    setbacks = models.PositiveIntegerField(default=0)  # attempts in a row that failed; they set the backoff
+    ended_run = models.BooleanField(default=False)  # resuming the run gives this call new attempts
+    due_at = models.DateTimeField(null=True)  # of the timer, the next attempt, or the next look-up when in doubt
+    first_sent_at = models.DateTimeField(null=True)
+    resend_until = models.DateTimeField(null=True)  # while the provider surely still knows the key
+    deadline = models.DateTimeField(null=True)  # of the last send
+
+    resolution = models.TextField(default="")  # an operator's last answer: happened or did_not_happen
+    resolved_attempts = models.PositiveIntegerField(default=0)  # the sends that the answer was about
+    resolved_by = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
+    resolution_comment = ProseField(default="")
+    created_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            # Read by journal.load.
+            models.Index(name="call_by_step", fields=["run", "step"]),
+            # Read by approvals.related.
+            models.Index(name="call_by_scope", fields=["tenant", "tool", "scope"], condition=~Q(scope="")),
+            # Read by the sweeper and by operators.
+            models.Index(name="call_in_doubt", fields=["due_at"], condition=Q(status=CallStatus.IN_DOUBT)),
+        ]
+
+    @property
+    def key(self) -> str:
+        return str(self.id)

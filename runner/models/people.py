@@ -1,0 +1,60 @@
+from functools import cached_property
+
+from django.conf import settings
+from django.db import models
+
+from runner.graph.rules import BUILT_IN_ROLES
+
+LEAD = "_lead"
+
+
+def with_juniors(roles: set[str] | frozenset[str]) -> frozenset[str]:
+    """The reviewer roles that holders of `roles` may sign for: `finance_lead` may sign whatever `finance` may."""
+    return frozenset({*roles, *(role.removesuffix(LEAD) for role in roles)}.difference(BUILT_IN_ROLES))
+
+
+class Tenant(models.Model):
+    slug = models.TextField(unique=True)
+
+    def __str__(self) -> str:
+        return self.slug
+
+
+class Role(models.Model):
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="roles", db_index=False)
+    name = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="role_once", fields=["tenant", "name"])]
+
+
+class Member(models.Model):
+    """A person in one tenant. One who leaves is kept, inactive, so that what they signed still names them."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="members", db_index=False)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="signoff_members")
+    roles = models.ManyToManyField(Role, related_name="members")
+    active = models.BooleanField(default=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="member_once", fields=["tenant", "user"])]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def name(self) -> str:
+        return self.user.get_username()
+
+    @cached_property
+    def role_names(self) -> frozenset[str]:
+        return frozenset(role.name for role in self.roles.all()) if self.active else frozenset()
+
+    @property
+    def signs_for(self) -> frozenset[str]:
+        return with_juniors(self.role_names)
+
+    @property
+    def oversees(self) -> bool:
+        """Operators and admins read everything in their tenant."""
+        return not self.role_names.isdisjoint(("operator", "admin"))

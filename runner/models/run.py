@@ -1,0 +1,100 @@
+import os
+import time
+from uuid import UUID
+
+from django.db import models
+from django.db.models import Q
+
+from runner.models.fields import AmountField, ProseField
+from runner.models.people import Member, Tenant
+
+
+def new_id() -> UUID:
+    """A version 7 UUID. It starts with the time, so new rows land together in an index."""
+    random = int.from_bytes(os.urandom(10)) & ~(0xF << 76 | 0x3 << 62)
+    return UUID(int=time.time_ns() // 1_000_000 << 80 | 0x7 << 76 | 0x2 << 62 | random)
+
+
+class Status(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    HELD = "held"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+MOVING = [Status.QUEUED, Status.RUNNING]
+UNFINISHED = [*MOVING, Status.WAITING, Status.HELD]
+
+
+class Run(models.Model):
+    """One execution of a graph. Its row is the lock and the fence for everything that belongs to it."""
+
+    is_repeat = False  # runs.start found this run by its key, and started nothing
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+", db_index=False)
+    graph = models.TextField()
+    version = models.PositiveIntegerField()
+    key = models.TextField(null=True)  # noqa: DJ001 - NULLs do not collide in the unique constraint
+    thread = models.TextField(null=True)  # noqa: DJ001
+    input_digest = models.TextField()
+    title = ProseField(default="")
+    requester = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
+    on_behalf_of = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
+
+    status = models.TextField(choices=Status, default=Status.QUEUED)
+    stop_reason = ProseField(default="")
+    error = ProseField(default="")
+    step = models.PositiveIntegerField(default=0)  # of the last checkpoint
+    tokens = models.BigIntegerField(default=0)
+    cost = AmountField(places=6, default=0)
+
+    epoch = models.BigIntegerField(default=0)  # grows with every change of status
+    lapses = models.PositiveSmallIntegerField(default=0)  # leases lost in a row with no progress
+    backlog = models.BooleanField(default=True)  # new or merely long work, which resumed runs overtake
+    # When the sweeper should look: a running run's lease ends, a waiting run's timer fires,
+    # or a queued run's message is taken for lost.
+    due_at = models.DateTimeField(null=True)
+    created_at = models.DateTimeField()
+    moved_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [
+            # A moving run with no due time would be invisible to the sweeper for ever.
+            models.CheckConstraint(name="run_moving_is_due", condition=~Q(status__in=MOVING) | Q(due_at__isnull=False)),
+            models.CheckConstraint(
+                name="run_stopped_says_why",
+                condition=Q(status__in=MOVING, stop_reason="") | (~Q(status__in=MOVING) & ~Q(stop_reason="")),
+            ),
+            models.UniqueConstraint(
+                name="run_key_once", fields=["tenant", "key", "graph"], condition=Q(key__isnull=False)
+            ),
+            models.UniqueConstraint(
+                name="run_one_per_thread",
+                fields=["tenant", "thread"],
+                condition=Q(thread__isnull=False, status__in=UNFINISHED),
+            ),
+        ]
+        indexes = [
+            # Read by the sweeper, for lapsed leases, timers and lost messages.
+            models.Index(name="run_due", fields=["status", "backlog", "due_at"], condition=Q(due_at__isnull=False)),
+            # Read by the sweeper and by operators. Held runs are few.
+            models.Index(name="run_held", fields=["stop_reason", "graph"], condition=Q(status=Status.HELD)),
+            # Read by the lists of runs, newest first.
+            models.Index(name="run_by_tenant", fields=["tenant", "id"]),
+            models.Index(name="run_by_requester", fields=["requester", "id"]),
+            # Read by runs.start, for a thread's last state.
+            models.Index(name="run_by_thread", fields=["tenant", "thread", "id"], condition=Q(thread__isnull=False)),
+        ]
+
+    @property
+    def is_moving(self) -> bool:
+        return self.status in MOVING
+
+    @property
+    def is_over(self) -> bool:
+        """It will never move again. A failed run may yet be resumed."""
+        return self.status in (Status.DONE, Status.CANCELLED)

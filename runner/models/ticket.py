@@ -1,0 +1,111 @@
+import secrets
+
+from django.db import models
+from django.db.models import Q
+
+from runner.models.call import Call
+from runner.models.fields import AmountField, JsonField, ProseField
+from runner.models.people import Member, Tenant
+from runner.models.run import Run, new_id
+
+
+def new_resume_token() -> str:
+    return secrets.token_hex(12)
+
+
+class TicketStatus(models.TextChoices):
+    OPEN = "open"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    CHANGES_REQUESTED = "changes_requested"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+
+
+class Ticket(models.Model):
+    """A request for sign-off on one exact action. Once approved it is the approval, which is spent once."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+", db_index=False, db_constraint=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="tickets")
+    call = models.ForeignKey(Call, models.CASCADE, related_name="tickets")  # the journal entry that waits for it
+
+    tool = models.TextField()
+    args = JsonField()
+    digest = models.TextField()
+    proposed_args = JsonField()  # before any edit
+    scope = ProseField(default="")
+    label = ProseField()  # the action in words
+    summary = ProseField(default="")
+    facts = JsonField(default=dict)
+    amount = AmountField(null=True)  # for sorting and totals; `args` is what is approved
+    currency = ProseField(default="")
+
+    role = models.TextField()
+    signers = models.PositiveSmallIntegerField(default=1)
+    including = models.TextField(default="")
+    editable = JsonField(default=list)
+    valid_for = models.DurationField(null=True)
+    rule_version = ProseField(default="")
+    rule_reason = ProseField(default="")
+
+    status = models.TextField(choices=TicketStatus, default=TicketStatus.OPEN)
+    resume_token = models.TextField(default=new_resume_token)
+    created_at = models.DateTimeField()
+    expires_at = models.DateTimeField()
+    decided_at = models.DateTimeField(null=True)
+    decided_by = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
+    comment = ProseField(default="")
+    spent_by = models.ForeignKey(Call, models.CASCADE, null=True, related_name="approvals")
+    void = ProseField(default="")  # why the approval can no longer be spent
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                name="ticket_spent_was_approved", condition=Q(spent_by__isnull=True) | Q(status=TicketStatus.APPROVED)
+            ),
+            models.CheckConstraint(
+                name="ticket_approved_by_someone",
+                condition=~Q(status=TicketStatus.APPROVED) | Q(decided_by__isnull=False),
+            ),
+            models.UniqueConstraint(name="ticket_one_open", fields=["call"], condition=Q(status=TicketStatus.OPEN)),
+        ]
+        indexes = [
+            # Read by the inbox.
+            models.Index(name="ticket_inbox", fields=["tenant", "expires_at", "id"], condition=Q(status="open")),
+            # Read by the sweeper.
+            models.Index(name="ticket_due", fields=["expires_at"], condition=Q(status="open")),
+            # Read by the API's list.
+            models.Index(name="ticket_by_tenant", fields=["tenant", "id"]),
+            # Read by approvals.related.
+            models.Index(name="ticket_by_scope", fields=["tenant", "tool", "scope"], condition=~Q(scope="")),
+        ]
+
+    @property
+    def is_open(self) -> bool:
+        return self.status == TicketStatus.OPEN
+
+
+class Signature(models.Model):
+    """One person's answer on a ticket."""
+
+    ticket = models.ForeignKey(Ticket, models.CASCADE, related_name="signatures")
+    member = models.ForeignKey(Member, models.PROTECT, related_name="+")
+    decision = models.TextField()
+    roles = JsonField()  # the reviewer roles that they could sign for at the time
+    args = JsonField()  # the action that they answered on
+    comment = ProseField(default="")
+    void = ProseField(default="")  # why it no longer counts
+    created_at = models.DateTimeField()
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(
+                name="signature_once", fields=["ticket", "member"], condition=Q(decision="approve", void="")
+            )
+        ]
+
+    @property
+    def counts(self) -> bool:
+        return self.decision == "approve" and not self.void

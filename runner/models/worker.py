@@ -1,0 +1,11 @@
+from django.db import models
+
+from runner.models.fields import JsonField
+
+
+class Worker(models.Model):
+    """A worker process that has been heard from, and what it can run."""
+
+    name = models.TextField(primary_key=True)
+    graphs = JsonField()  # [name, version] pairs
+    seen_at = models.DateTimeField()

@@ -1,0 +1,82 @@
+"""Tenants, their members, and what each member may read."""
+
+import re
+from collections.abc import Iterable
+
+from django.contrib.auth import get_user_model
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from runner.errors import Forbidden, Invalid, Missing
+from runner.graph.rules import BUILT_IN_ROLES
+from runner.models import Call, Member, Role, Run, Tenant, Ticket
+from runner.models.call import Kind
+from runner.models.fields import storable
+
+Person = Member | AbstractBaseUser | str  # a name is a user's login name
+_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")
+
+
+def find_tenant(tenant: Tenant | str) -> Tenant:
+    found = tenant if isinstance(tenant, Tenant) else Tenant.objects.filter(slug=storable(tenant)).first()
+    if found is None:
+        raise Missing(f"There is no tenant called {tenant!r}. Adding its first member creates it.")
+    return found
+
+
+def members() -> QuerySet[Member]:
+    """Everyone who may act today."""
+    active = Member.objects.filter(active=True).select_related("user", "tenant")
+    can_be_disabled = any(field.name == "is_active" for field in get_user_model()._meta.fields)
+    return active.filter(user__is_active=True) if can_be_disabled else active
+
+
+def find_member(tenant_id: int, person: Person) -> Member | None:
+    """Read afresh, so that a role that has just been taken away no longer counts."""
+    if isinstance(person, str):
+        who = Q(**{f"user__{get_user_model().USERNAME_FIELD}": storable(person)})
+    else:
+        who = Q(pk=person.pk) if isinstance(person, Member) else Q(user=person)
+    return members().filter(who, tenant_id=tenant_id).first()
+
+
+def require_role(member: Member, role: str, to: str) -> None:
+    if role not in member.role_names:
+        raise Forbidden(f"Only someone with the {role} role can {to}, and {member.name} does not have it.")
+
+
+@transaction.atomic
+def add_member(tenant: str, user: AbstractBaseUser, roles: Iterable[str]) -> tuple[Member, list[str]]:
+    """Give `user` these roles too. Also returns what had to be created, since that may be a typing mistake."""
+    roles = list(roles)
+    for name in (tenant, *roles):
+        if not _NAME.fullmatch(name):
+            raise Invalid(f"{name!r} cannot name a tenant or role. Use lower-case letters, digits, _ and -.")
+    home, is_new = Tenant.objects.get_or_create(slug=tenant)
+    created = [f"tenant {tenant}"] if is_new else []
+    member, _ = Member.objects.update_or_create(tenant=home, user_id=user.pk, defaults={"active": True})
+    for name in roles:
+        role, is_new = Role.objects.get_or_create(tenant=home, name=name)
+        member.roles.add(role)
+        if is_new and name not in BUILT_IN_ROLES:
+            created.append(f"reviewer role {name}")
+    return member, created
+
+
+def visible_runs(member: Member) -> QuerySet[Run]:
+    runs = Run.objects.filter(tenant_id=member.tenant_id)
+    return runs if member.oversees else runs.filter(requester=member)
+
+
+def visible_tickets(member: Member) -> QuerySet[Ticket]:
+    tickets = Ticket.objects.filter(tenant_id=member.tenant_id)
+    return (
+        tickets if member.oversees else tickets.filter(Q(role__in=member.signs_for) | Q(including__in=member.signs_for))
+    )
+
+
+def visible_calls(member: Member) -> QuerySet[Call]:
+    if not member.oversees:
+        raise Forbidden("Only operators and admins can read the journal.")
+    return Call.objects.filter(tenant_id=member.tenant_id, kind__in=[Kind.OBSERVATION, Kind.EFFECT])

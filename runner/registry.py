@@ -1,0 +1,63 @@
+"""The graphs that this process can run: those named in the `SIGNOFF_GRAPHS` setting, and any registered by hand."""
+
+import traceback
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from django.conf import settings
+
+from runner.errors import Invalid
+from runner.graph.builder import Graph
+from runner.graph.exceptions import GraphError
+
+_registered: dict[tuple[str, int], Graph[Any]] = {}
+
+
+def register(graph: Graph[Any]) -> None:
+    if _registered.get((graph.name, graph.version)) is not graph:
+        graph.validate()
+        _registered[graph.name, graph.version] = graph
+
+
+def loaded() -> dict[tuple[str, int], Graph[Any]]:
+    return _configured(tuple(getattr(settings, "SIGNOFF_GRAPHS", ()))) | _registered
+
+
+def latest() -> dict[str, Graph[Any]]:
+    """By name, the version that new runs take."""
+    return {name: graph for (name, _), graph in sorted(loaded().items())}
+
+
+def get(name: str) -> Graph[Any]:
+    graphs = latest()
+    if name not in graphs:
+        raise Invalid(f"There is no graph called {name!r}. The graphs are: {', '.join(graphs)}.", code="unknown_graph")
+    return graphs[name]
+
+
+@cache
+def _configured(references: tuple[str, ...]) -> dict[tuple[str, int], Graph[Any]]:
+    graphs: dict[tuple[str, int], Graph[Any]] = {}
+    for reference in references:
+        graph = _import(reference)
+        if graphs.setdefault((graph.name, graph.version), graph) is not graph:
+            raise GraphError(f"{reference} is a second graph called `{graph.name}` with version {graph.version}.")
+    return graphs
+
+
+def _import(reference: str) -> Graph[Any]:
+    module, _, attribute = reference.partition(":")
+    if not module or not attribute:
+        raise GraphError(f"SIGNOFF_GRAPHS holds {reference!r}. Write each graph as module:attribute.")
+    try:
+        graph = getattr(import_module(module), attribute)
+        if not isinstance(graph, Graph):
+            raise GraphError(f"It is a {type(graph).__name__}, not a Graph.")
+        graph.validate()
+    except Exception as error:
+        own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+        cause = error if isinstance(error, GraphError) else f"{type(error).__name__}: {error}"
+        raise GraphError(f"Could not load {reference}{place}: {cause}") from error
+    return graph

@@ -1,0 +1,63 @@
+"""What an operator may do to a run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+
+from runner import people
+from runner.errors import Conflict, Missing
+from runner.models import Member, Run
+from runner.models.call import CallStatus
+from runner.models.run import Status
+from runner.models.ticket import TicketStatus
+from runner.store import clock, doubt, moves, trace
+
+
+def cancel(run_id: UUID | str, *, by: people.Person) -> Run:
+    """End the run. Its tickets close and it starts no new effect; one that is under way is looked up or shown."""
+    with operating(run_id, by, "cancel a run") as (run, operator):
+        if run.is_over:
+            raise Conflict(f"The run is already {run.status}.", code="already_ended")
+        now = clock.now()
+        moves.move(run, Status.CANCELLED, "cancelled")
+        run.tickets.filter(status=TicketStatus.OPEN).update(status=TicketStatus.CANCELLED, decided_at=now)
+        unsent = run.calls.filter(step=run.step, status__in=[CallStatus.WAITING, CallStatus.PENDING])
+        unsent.update(status=CallStatus.CANCELLED, due_at=None, ended_at=now)
+        doubt.declare_all(run)
+        trace.record(run, "graph", "cancelled", stop_reason="cancelled", by=operator.name)
+        return run
+
+
+def resume(run_id: UUID | str, *, by: people.Person) -> Run:
+    """Queue a held or failed run, from its checkpoint. The call whose failure ended it gets new attempts."""
+    with operating(run_id, by, "resume a run") as (run, operator):
+        if run.status not in (Status.HELD, Status.FAILED):
+            raise Conflict(
+                f"Only a held or failed run can be resumed, and this one is {run.status}.", code="not_stopped"
+            )
+        if doubted := run.calls.filter(status=CallStatus.IN_DOUBT).first():
+            raise Conflict(f"First say whether `{doubted.tool}` happened: it is in doubt.", code="in_doubt")
+        later = Run.objects.filter(tenant_id=run.tenant_id, thread=run.thread, created_at__gt=run.created_at)
+        if run.thread and later.exists():
+            raise Conflict(f"Thread {run.thread!r} has gone on with a later run.", code="thread_busy")
+        blamed = run.calls.filter(ended_run=True, status__in=[CallStatus.FAILED, CallStatus.REFUSED])
+        blamed.update(status=CallStatus.PENDING, setbacks=0, ended_run=False, ended_at=None)
+        moves.requeue(run, "operator", by=operator.name)
+        return run
+
+
+@contextmanager
+def operating(run_id: UUID | str, by: people.Person, to: str, *, what: str = "run") -> Iterator[tuple[Run, Member]]:
+    """Lock a run for one of its tenant's operators."""
+    try:
+        tenant_id, found = Run.objects.values_list("tenant_id", "pk").get(pk=run_id)
+        operator = people.find_member(tenant_id, by)
+    except (Run.DoesNotExist, ValidationError):
+        operator = None
+    if operator is None:
+        raise Missing(f"There is no such {what}.")
+    people.require_role(operator, "operator", to)
+    with moves.locked(found) as run:
+        yield run, operator

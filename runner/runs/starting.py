@@ -1,0 +1,151 @@
+"""Starting a run."""
+
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from pydantic import BaseModel, ValidationError
+
+from runner import people, registry
+from runner.errors import Conflict, Forbidden, Invalid
+from runner.graph import encoding
+from runner.graph.builder import Graph
+from runner.graph.routes import START, Position
+from runner.graph.state import Stored
+from runner.models import Member, Run, Tenant
+from runner.store import checkpoints, clock, moves, wakeups
+
+LONGEST_NAME = 200
+Input = Mapping[str, object] | BaseModel
+
+
+def start(
+    graph: Graph[Any] | str,
+    input: Input,
+    *,
+    tenant: Tenant | str,
+    by: people.Person | None = None,
+    key: str | None = None,
+    thread: str | None = None,
+    on_behalf_of: people.Person | None = None,
+) -> Run:
+    """Queue a run. A `key` that was used before gives the earlier run, whose `is_repeat` is then true."""
+    graph = _resolve(graph)
+    home = people.find_tenant(tenant)
+    request = read_input(graph, input)
+    now = clock.now()
+    run = Run(
+        tenant=home,
+        graph=graph.name,
+        version=graph.version,
+        key=checked_name("key", key),
+        thread=checked_name("thread", thread),
+        input_digest=_digest(request),
+        title=graph.title(request)[:LONGEST_NAME],
+        requester=None if by is None else _requester(home, by),
+        on_behalf_of=None if on_behalf_of is None else _principal(home, on_behalf_of),
+        due_at=now + moves.DELIVERY,
+        created_at=now,
+        moved_at=now,
+    )
+    if earlier := _earlier(run):
+        return earlier
+    try:
+        with transaction.atomic():
+            run.save(force_insert=True)  # first, since it takes the thread
+            state = _first_state(graph, request, run)
+            position = graph.routes.follow(Position((START,)), lambda: graph.state.load(state))
+            for row in checkpoints.first(run, graph, state, position):
+                row.save(force_insert=True)
+    except IntegrityError:
+        if earlier := _earlier(run):
+            return earlier
+        if run.thread is None:
+            raise
+        raise Conflict(f"Thread {thread!r} has a run that has not finished.", code="thread_busy") from None
+    wakeups.after_commit(run.pk, backlog=True)
+    return run
+
+
+def read_input(graph: Graph[Any], input: Input) -> BaseModel:
+    if not isinstance(input, Mapping | BaseModel):
+        raise Invalid(f"The input must be an object with named fields, not a {type(input).__name__}.")
+    values = {name: getattr(input, name) for name in input.model_fields_set} if isinstance(input, BaseModel) else input
+    try:
+        return graph.input.model_validate(dict(values), extra="forbid", strict=False, by_name=True)
+    except ValidationError as error:
+        raise Invalid.from_validation(error) from None
+
+
+def checked_name(what: str, name: str | None) -> str | None:
+    if name is not None:
+        if not isinstance(name, str) or not 0 < len(name) <= LONGEST_NAME:
+            raise Invalid(f"A {what} must be text of 1 to {LONGEST_NAME} characters.")
+        if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+            raise Invalid(f"A {what} cannot hold control characters.")
+    return name
+
+
+def state(run: Run, step: int | None = None) -> Stored:
+    """The stored state at a checkpoint, by default the last."""
+    return checkpoints.read(run, step).state
+
+
+def _resolve(graph: Graph[Any] | str) -> Graph[Any]:
+    if isinstance(graph, str):
+        return registry.get(graph)
+    if registry.loaded().get((graph.name, graph.version)) is not graph:
+        registry.register(graph)
+    return graph
+
+
+def _requester(tenant: Tenant, by: people.Person) -> Member:
+    member = people.find_member(tenant.pk, by)
+    if member is None:
+        raise Forbidden(f"{by} is not a member of {tenant}.")
+    people.require_role(member, "requester", "start a run")
+    return member
+
+
+def _principal(tenant: Tenant, person: people.Person) -> Member:
+    member = people.find_member(tenant.pk, person)
+    if member is None:
+        raise Invalid(f"on_behalf_of: {person} is not a member of {tenant}.")
+    return member
+
+
+def _digest(request: BaseModel) -> str:
+    # A default from a factory, such as the time, differs between two sendings of the same request.
+    fields = type(request).model_fields.items()
+    made = {name for name, field in fields if field.default_factory and name not in request.model_fields_set}
+    return encoding.digest(request.model_dump(exclude=made))
+
+
+def _earlier(run: Run) -> Run | None:
+    earlier = run.key and Run.objects.filter(tenant=run.tenant, key=run.key, graph=run.graph).first()
+    if not earlier:
+        return None
+    if (earlier.input_digest, earlier.thread, earlier.on_behalf_of_id) != (
+        run.input_digest,
+        run.thread,
+        run.on_behalf_of_id,
+    ):
+        raise Conflict(f"The key {run.key!r} was used before, with other input.", code="key_reused")
+    earlier.is_repeat = True
+    return earlier
+
+
+def _first_state(graph: Graph[Any], request: BaseModel, run: Run) -> Stored:
+    values = {name: getattr(request, name) for name in type(request).model_fields}
+    others = Run.objects.filter(tenant=run.tenant, thread=run.thread).exclude(pk=run.pk)
+    last = others.order_by("-created_at").first() if run.thread else None
+    try:
+        if last is None:
+            return graph.state.store(values)
+        inherited = state(last)
+        if last.graph != graph.name or graph.state.unknown_fields(inherited):
+            raise Conflict(f"Thread {run.thread!r} holds the state of {last.graph} version {last.version}.")
+        return graph.state.merge(inherited, [(START, {name: values[name] for name in request.model_fields_set})])
+    except ValidationError as error:
+        raise Invalid.from_validation(error) from None

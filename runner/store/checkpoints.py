@@ -1,0 +1,105 @@
+"""Writing and reading checkpoints. Both cost what the state is worth, however long the run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Subquery
+from django.db.models.functions import Coalesce
+
+from runner.errors import Missing, TooLarge
+from runner.graph import changes, encoding
+from runner.graph.builder import Graph
+from runner.graph.encoding import Json
+from runner.graph.routes import End, Position
+from runner.graph.state import Stored
+from runner.models import Checkpoint, Run, TraceEntry
+from runner.store import clock, trace
+
+FORMAT = 1
+MOST_BYTES = 16_000_000  # that one step may change
+_ROW_BYTES = 200  # what reading a row costs beside its changes
+_SNAPSHOT_AFTER_BYTES = 20_000
+
+
+@dataclass(frozen=True)
+class Point:
+    """A checkpoint with its whole state."""
+
+    step: int
+    state: Stored
+    position: Position
+    unread: int = 0  # bytes of changes that a reader must apply to the last snapshot
+    weigh_at: int = _SNAPSHOT_AFTER_BYTES  # the value of `unread` at which a snapshot is next considered
+
+
+def first(run: Run, graph: Graph[Any], state: Stored, position: Position) -> tuple[Checkpoint, TraceEntry]:
+    return after(run, graph, Point(-1, {}, Position()), state, position)[1:]
+
+
+def after(
+    run: Run, graph: Graph[Any], last: Point, state: Stored, position: Position
+) -> tuple[Point, Checkpoint, TraceEntry]:
+    """The next point, and the unsaved rows that store it."""
+    changed = changes.between(last.state, state)
+    size = len(encoding.dumps(changed))
+    if size > MOST_BYTES:
+        raise TooLarge(f"One step changed {size:,} bytes of state, and the limit is {MOST_BYTES:,}.")
+    unread, weigh_at, snapshot = last.unread + size + _ROW_BYTES, last.weigh_at, None
+    if unread > weigh_at:
+        # A state that only grows is as cheap to read from its changes, and never needs a snapshot.
+        weigh_at = max(_SNAPSHOT_AFTER_BYTES, 4 * len(encoding.dumps(state)))
+        if unread > weigh_at:
+            unread, snapshot = 0, state
+    point = Point(last.step + 1, state, position, unread, weigh_at)
+    row = Checkpoint(
+        run_id=run.pk,
+        step=point.step,
+        changes=changed,
+        snapshot=snapshot,
+        position=_store_position(position),
+        versions={"format": FORMAT, "graph": graph.version} | ({"labels": graph.versions} if graph.versions else {}),
+        created_at=clock.now(),
+    )
+    return point, row, entry(run, point)
+
+
+def entry(run: Run, point: Point, **detail: Json) -> TraceEntry:
+    made = trace.entry(run, "checkpoint", "+".join(point.position.nodes) or "done", **detail)
+    made.step = point.step
+    return made
+
+
+def read(run: Run, step: int | None = None) -> Point:
+    """The checkpoint at `step`, by default the last one that `run` knows of."""
+    step = run.step if step is None else step
+    history = Checkpoint.objects.filter(run_id=run.pk, step__lte=step)
+    snapshots = history.filter(snapshot__isnull=False).order_by("-step").values("step")
+    if step * _ROW_BYTES > _SNAPSHOT_AFTER_BYTES:  # a short history is quicker to read than to search
+        history = history.filter(step__gte=Coalesce(Subquery(snapshots[:1]), 0))
+    rows = list(history.order_by("step").values_list("step", "changes", "snapshot", "position"))
+    if not rows or rows[-1][0] != step:
+        raise Missing(f"The run has no checkpoint {step}.")
+    state: Stored = {}
+    unread = 0
+    for _, changed, snapshot, _ in rows:
+        if snapshot is None:
+            unread += len(encoding.dumps(changed)) + _ROW_BYTES
+            changes.apply(state, changed)
+        else:
+            state, unread = snapshot, 0
+    return Point(step, state, load_position(rows[-1][3]), unread)
+
+
+def _store_position(position: Position) -> Json:
+    end = position.end and {"reason": position.end.reason, "alert": position.end.alert}
+    parts = {"nodes": position.nodes, "joins": position.joins, "routes": position.routes, "end": end}
+    return {name: part for name, part in parts.items() if part}
+
+
+def load_position(stored: Json) -> Position:
+    return Position(
+        nodes=tuple(stored.get("nodes", ())),
+        joins=tuple(stored.get("joins", ())),
+        end=End(**stored["end"]) if "end" in stored else None,
+        routes=tuple((source, target) for source, target in stored.get("routes", ())),
+    )

@@ -1,0 +1,46 @@
+"""What unwinds a node. None is an `Exception`, so that a node's `except Exception` does not swallow it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from runner.graph.actions import Action
+from runner.models import Call
+
+
+class Halt(BaseException):
+    pass
+
+
+class LeaseLost(Halt):
+    """This worker may no longer write for the run. Whoever holds it next goes on from the checkpoint."""
+
+
+class HandOver(Halt):
+    """This worker is stopping, and starts no more calls."""
+
+
+@dataclass(frozen=True)
+class TicketRequest:
+    call: Call
+    action: Action[Any]
+    summary: str = ""
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+class Paused(Halt):
+    """The node awaits `waits`. `requests` are the tickets to open for them, which commit with the run's `waiting`."""
+
+    def __init__(self, waits: Sequence[Call], requests: Sequence[TicketRequest] = ()) -> None:
+        self.waits = waits
+        self.requests = requests
+
+
+class Stopped(Halt):
+    """The run must stop as held or failed, whatever the node would do about it."""
+
+    def __init__(self, status: str, reason: str, message: str, error: BaseException | None = None) -> None:
+        super().__init__(message)
+        self.error = error
+        self.status = status
+        self.reason = reason

@@ -1,0 +1,64 @@
+"""The journal of one visit to a node: what it has asked for before, matched by content and never by position."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+from uuid import UUID, uuid5
+
+from runner.graph.actions import Action
+from runner.models import Call, Run
+from runner.models.call import CallStatus, Kind
+from runner.models.run import Status
+from runner.store import clock
+from runner.store.halts import Stopped
+
+
+def load(run: Run) -> list[Call]:
+    """Every entry of the run's pending step."""
+    return list(Call.objects.filter(run_id=run.pk, step=run.step))
+
+
+def is_new(call: Call) -> bool:
+    return call._state.adding
+
+
+class Journal:
+    def __init__(self, run: Run, node: str, recorded: Iterable[Call]) -> None:
+        self.run = run
+        self.node = node
+        self._unasked: dict[UUID, Call] = {call.pk: call for call in recorded if call.node == node}
+        self._repeats: Counter[str] = Counter()
+
+    def ask(self, kind: Kind, action: Action[Any] | None = None) -> Call:
+        """The recorded entry for this request, or a new one that is not saved yet."""
+        tool, digest = (action.tool.name, action.digest) if action else ("", "")
+        request = f"{self.run.step}/{self.node}/{kind}/{tool}/{digest}"
+        self._repeats[request] += 1
+        # Derived, not random: a run that is restored from a backup gives the provider the same keys again.
+        call_id = uuid5(self.run.pk, f"{request}/{self._repeats[request]}")
+        return self._unasked.pop(call_id, None) or Call(
+            id=call_id,
+            run_id=self.run.pk,
+            tenant_id=self.run.tenant_id,
+            step=self.run.step,
+            node=self.node,
+            kind=kind,
+            tool=tool,
+            source=action.tool.source if action else "",
+            digest=digest,
+            args=action.stored if action else None,
+            status=CallStatus.PENDING,
+            created_at=clock.now(),
+        )
+
+    def require_all_asked(self, instead: str) -> None:
+        """Hold the run if the node goes on to something new without asking again for its effects and tickets."""
+        for call in self._unasked.values():
+            if call.kind in (Kind.EFFECT, Kind.APPROVAL):
+                raise Stopped(
+                    Status.HELD,
+                    "diverged",
+                    f"Node `{self.node}` {instead} without asking again for `{call.tool}` with the arguments that it "
+                    "gave before. Read clocks with `ctx.now()`, and make random values and read changing data in an "
+                    "observation. Restore the earlier behaviour and resume the run, or cancel it.",
+                )

@@ -1,0 +1,82 @@
+"""One writer per run. A lease is the run's epoch: any change of status ends it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import models
+
+from runner.models import Run, TraceEntry
+from runner.models.run import Status
+from runner.store import clock, fence, moves
+from runner.store.halts import LeaseLost
+
+MOST_LAPSES = 5
+
+
+class Lease:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.epoch = run.epoch
+        self.lost = False
+        self._notes: list[TraceEntry] = []
+        self._mutex = threading.Lock()  # parallel branches share the lease
+
+    def note(self, entry: TraceEntry) -> None:
+        """Keep a trace entry for the next write, so that it costs no commit of its own."""
+        with self._mutex:
+            self._notes.append(entry)
+
+    def take_notes(self) -> list[TraceEntry]:
+        with self._mutex:
+            notes, self._notes = self._notes, []
+        return notes
+
+    def write(self, *rows: models.Model, **columns: Any) -> None:
+        """Add `rows` and change the run's `columns`, unless the lease is lost."""
+        if not fence.write(self.run.pk, self.epoch, columns, [*self.take_notes(), *rows]):
+            self._lose()
+        vars(self.run).update(columns)
+
+    @contextmanager
+    def locked(self) -> Iterator[Run]:
+        """A transaction in which the lease cannot be lost, for writes that depend on what they read."""
+        with moves.locked(self.run.pk) as run:
+            if run.epoch != self.epoch:
+                self._lose()
+            run.tenant = self.run.tenant
+            TraceEntry.objects.bulk_create(self.take_notes())
+            yield run
+
+    def renew(self) -> None:
+        if not Run.objects.filter(pk=self.run.pk, epoch=self.epoch).update(due_at=clock.now() + clock.lease()):
+            self.lost = True
+
+    def release(self, cause: str, *, backlog: bool = False) -> None:
+        """Hand the run to whichever worker is free."""
+        with self.locked() as run:
+            moves.requeue(run, cause, backlog=backlog, lapses=run.lapses)
+        self.lost = True
+
+    def _lose(self) -> None:
+        self.lost = True
+        raise LeaseLost
+
+
+def claim(run: Run) -> Lease | None:
+    """None unless the run is queued, and has not moved since it was read."""
+    if run.status == Status.QUEUED and moves.move(
+        run, Status.RUNNING, due_at=clock.now() + clock.lease(), backlog=False
+    ):
+        return Lease(run)
+    return None
+
+
+def revoke(run: Run) -> None:
+    """Take a locked run from a worker that has stopped renewing its lease."""
+    if run.lapses + 1 < MOST_LAPSES:
+        moves.requeue(run, "worker_lost", lapses=run.lapses + 1)
+        return
+    message = f"Its worker died or froze {MOST_LAPSES} times in a row at the same step. Fix the cause, then resume it."
+    moves.stop(run, Status.HELD, "crash_loop", message)

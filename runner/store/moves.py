@@ -1,0 +1,90 @@
+"""A run's status, and the one table of how it may change.
+
+Locks are always taken in this order: the run's row, then a tool's scope. Whoever changes a run's calls
+or tickets holds its row first, so those need no locks of their own.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db import connection, transaction
+from django.db.models.expressions import RawSQL
+
+from runner.graph.encoding import Json
+from runner.models import Run
+from runner.models.call import CallStatus
+from runner.models.run import Status
+from runner.store import alerts, clock, doubt, trace, wakeups
+
+MOVES: dict[str, set[str]] = {
+    Status.QUEUED: {Status.RUNNING, Status.HELD, Status.CANCELLED},
+    Status.RUNNING: {Status.QUEUED, Status.WAITING, Status.HELD, Status.DONE, Status.FAILED, Status.CANCELLED},
+    Status.WAITING: {Status.QUEUED, Status.CANCELLED},
+    Status.HELD: {Status.QUEUED, Status.CANCELLED},
+    Status.FAILED: {Status.QUEUED, Status.CANCELLED},
+    Status.DONE: set(),
+    Status.CANCELLED: set(),
+}
+DELIVERY = timedelta(seconds=1)  # how long a message gets before the sweeper may take it for lost
+
+
+@contextmanager
+def locked(run_id: UUID, *, wait: bool = True) -> Iterator[Run]:
+    """A transaction that holds the run's row, and the row as it is once held.
+
+    Without `wait`, a row that someone else holds raises `Run.DoesNotExist`.
+    """
+    runs = Run.objects.select_for_update(no_key=True, skip_locked=not wait)
+    if connection.vendor == "postgresql" and not connection.in_atomic_block:
+        # A process that froze in here would hold the row for ever, so the server ends its session after a lease.
+        patience = f"{max(clock.lease().total_seconds(), 1) * 1000:.0f}"
+        runs = runs.annotate(_=RawSQL("set_config('idle_in_transaction_session_timeout', %s, true)", [patience]))
+    with transaction.atomic():
+        yield runs.get(pk=run_id)
+
+
+def changes(run: Run, status: str, reason: str = "", **fields: Any) -> dict[str, Any]:
+    """The columns that move `run`. The new epoch fences out whoever knew the run before."""
+    if status not in MOVES[run.status]:
+        raise AssertionError(f"A run cannot go from {run.status} to {status}.")
+    moved = {"status": status, "stop_reason": reason, "epoch": run.epoch + 1, "moved_at": clock.now()}
+    return {"due_at": None, "error": ""} | moved | fields
+
+
+def move(run: Run, status: str, reason: str = "", **fields: Any) -> bool:
+    """False if the run has moved since it was read, which cannot be while its row is locked."""
+    columns = changes(run, status, reason, **fields)
+    if not Run.objects.filter(pk=run.pk, epoch=run.epoch).update(**columns):
+        return False
+    vars(run).update(columns)
+    return True
+
+
+def stop(run: Run, status: str, reason: str, message: str, **detail: Json) -> None:
+    """Hold or fail a locked run, and tell the operators."""
+    move(run, status, reason, error=message, lapses=0)
+    if status == Status.HELD:
+        trace.record(run, "interrupt", reason, error=message, **detail)
+    else:
+        trace.record(run, "graph", status, stop_reason=reason, error=message, **detail)
+    alerts.alert(run, reason, message)
+    doubt.declare_all(run)
+
+
+def requeue(run: Run, cause: str, *, backlog: bool = False, lapses: int = 0, **detail: Json) -> None:
+    """Queue a locked run, and wake a worker once that has committed."""
+    move(run, Status.QUEUED, due_at=clock.now() + DELIVERY, backlog=backlog, lapses=lapses)
+    trace.record(run, "resume", cause, **detail)
+    wakeups.after_commit(run.pk, backlog=backlog)
+
+
+def wake(run: Run, cause: str, **detail: Json) -> None:
+    """One of a locked run's waits has ended. A run that is moving needs no message: it reads its waits as it parks."""
+    in_doubt = (run.status, run.stop_reason) == (Status.HELD, "in_doubt")
+    if run.status == Status.WAITING or (in_doubt and not run.calls.filter(status=CallStatus.IN_DOUBT).exists()):
+        requeue(run, cause, **detail)
+    elif not run.is_over:
+        trace.record(run, "resume", cause, **detail)

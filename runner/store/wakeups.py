@@ -1,0 +1,85 @@
+"""Messages that wake workers. Any of them may be lost, late or doubled: the sweeper reads the database."""
+
+import atexit
+import logging
+import os
+import queue
+import threading
+import time
+from contextvars import ContextVar
+from typing import Any
+from uuid import UUID
+
+from celery import current_app
+from django.db import transaction
+
+QUEUE = "signoff"
+ADVANCE = "signoff.advance"
+LOOK_UP = "signoff.look_up"
+URGENT, BACKLOG = 0, 6  # Redis serves the lower number first
+
+logger = logging.getLogger("signoff.wakeups")
+# Set by runner.testing, which drives its runs itself.
+muted: ContextVar[bool] = ContextVar("wakeups_muted", default=False)
+
+
+def after_commit(run_id: UUID, *, backlog: bool = False, task: str = ADVANCE) -> None:
+    if not muted.get():
+        transaction.on_commit(lambda: _courier.post(task, run_id, BACKLOG if backlog else URGENT))
+
+
+def all_delivered() -> bool:
+    """True if no message is on its way to a worker. False also when the broker cannot be asked."""
+    pool: Any = current_app.pool
+    with pool.acquire(block=True) as connection:
+        try:
+            connection.ensure_connection(max_retries=0)
+            waiting = connection.default_channel.queue_declare(QUEUE, durable=True, auto_delete=False).message_count
+        except Exception as error:
+            logger.warning("Runs are queued, and the broker is away: %s", error)
+            connection.collect()  # or the pool would hand out the broken connection again
+            return False
+    return not (waiting or _courier.letters.unfinished_tasks)
+
+
+def flush(seconds: float = 2) -> None:
+    """Give this process's last messages a moment to leave."""
+    letters = _courier.letters
+    with letters.all_tasks_done:
+        letters.all_tasks_done.wait_for(lambda: not letters.unfinished_tasks, seconds)
+
+
+class _Courier:
+    """Sends from a thread of its own, so that a broker that is down or hung never delays a caller."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.letters: queue.PriorityQueue[tuple[int, float, str, UUID]] = queue.PriorityQueue()
+        self.started = threading.Lock()
+        self.rests_until = 0.0
+
+    def post(self, task: str, run_id: UUID, priority: int) -> None:
+        if self.started.acquire(blocking=False):
+            threading.Thread(target=self._deliver, name="signoff-courier", daemon=True).start()
+        if self.letters.qsize() < 10_000 or priority == URGENT:
+            self.letters.put((priority, time.monotonic(), task, run_id))
+
+    def _deliver(self) -> None:
+        while True:
+            priority, _, task, run_id = self.letters.get()
+            try:
+                if time.monotonic() >= self.rests_until:
+                    current_app.send_task(task, [str(run_id)], queue=QUEUE, priority=priority, retry=False)
+            except Exception as error:
+                logger.warning("The broker took no message, so the sweep will find the work: %s", error)
+                self.rests_until = time.monotonic() + 1
+            finally:
+                self.letters.task_done()
+
+
+_courier = _Courier()
+atexit.register(flush)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_courier.reset)

@@ -1,0 +1,116 @@
+"""Finding the work that no message announces. Every worker sweeps, in bounded batches."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import reduce
+from operator import or_
+from typing import Any
+from uuid import UUID
+
+from django.db import connection
+from django.db.models import Q, QuerySet
+from django.db.models.expressions import RawSQL
+
+from runner import registry
+from runner.models import Call, Run, Ticket
+from runner.models.call import CallStatus
+from runner.models.run import Status
+from runner.models.ticket import TicketStatus
+from runner.store import clock, leases, moves, wakeups
+from runner.tickets import closing
+
+BATCH = 100
+REDELIVERY = timedelta(seconds=2)
+LONGEST_LOOK_UP_GAP = timedelta(hours=1)
+
+
+def sweep(within: Q | None = None) -> bool:
+    """Act on what is due, for one tenant if `within` names it. True if a batch was full, and more may be due."""
+    scope = within or Q()
+    jobs = (_revoke_lapsed, _fire_timers, _expire_tickets, _look_up_doubts, _release_versions)
+    return max([job(scope) for job in jobs]) == BATCH
+
+
+def redeliver() -> bool:
+    """Send again for queued runs whose messages were lost. True if the batch was full.
+
+    As long as the broker holds any message, a queued run may just be waiting its turn: a backlog is never sent twice.
+    """
+    overdue = Run.objects.filter(status=Status.QUEUED, due_at__lte=clock.now())
+    batch = dict(overdue.order_by("backlog", "due_at").values_list("pk", "backlog")[:BATCH])
+    if batch and wakeups.all_delivered():
+        _postpone(list(batch))
+        for run_id, backlog in batch.items():
+            wakeups.after_commit(run_id, backlog=backlog)
+    return len(batch) == BATCH
+
+
+def _postpone(run_ids: list[UUID]) -> None:
+    """Keep other sweepers from sending for these too. One statement that waits for no lock and, frozen, holds none."""
+    unlocked = "SELECT id FROM runner_run WHERE id = ANY(%s) FOR NO KEY UPDATE SKIP LOCKED"
+    chosen = RawSQL(unlocked, [run_ids]) if connection.vendor == "postgresql" else run_ids
+    Run.objects.filter(pk__in=chosen, status=Status.QUEUED).update(due_at=clock.now() + REDELIVERY)
+
+
+def _revoke_lapsed(scope: Q) -> int:
+    return _each_due_run(scope, Status.RUNNING, leases.revoke)
+
+
+def _fire_timers(scope: Q) -> int:
+    return _each_due_run(scope, Status.WAITING, lambda run: moves.requeue(run, "timer"))
+
+
+def _each_due_run(scope: Q, status: str, act: Callable[[Run], None]) -> int:
+    now = clock.now()
+    due = Run.objects.filter(scope, status=status, backlog=False, due_at__lte=now).order_by("due_at")
+
+    def if_still_due(run: Run) -> None:
+        if run.status == status and run.due_at and run.due_at <= now:
+            act(run)
+
+    return _each_locked(due.values_list("pk", flat=True), if_still_due)
+
+
+def _expire_tickets(scope: Q) -> int:
+    due = Ticket.objects.filter(scope, status=TicketStatus.OPEN, expires_at__lte=clock.now()).order_by("expires_at")
+
+    def expire(run: Run) -> None:
+        for ticket in due.filter(run=run):
+            closing.close(run, ticket, TicketStatus.EXPIRED)
+
+    return _each_locked(due.values_list("run_id", flat=True), expire)
+
+
+def _look_up_doubts(scope: Q) -> int:
+    due = Call.objects.filter(scope, status=CallStatus.IN_DOUBT, due_at__lte=clock.now()).order_by("due_at")
+
+    def look_up(run: Run) -> None:
+        for call in due.filter(run=run):
+            gap = min(timedelta(seconds=2 ** min(call.setbacks + 1, 20)), LONGEST_LOOK_UP_GAP)
+            call.due_at, call.setbacks = clock.now() + gap, call.setbacks + 1
+            call.save(update_fields=["due_at", "setbacks"])
+            wakeups.after_commit(run.pk, task=wakeups.LOOK_UP)
+
+    return _each_locked(due.values_list("run_id", flat=True), look_up)
+
+
+def _release_versions(scope: Q) -> int:
+    mine = reduce(or_, (Q(graph=name, version=version) for name, version in registry.loaded()), Q(pk=None))
+    held = Run.objects.filter(scope, mine, status=Status.HELD, stop_reason="version_missing")
+
+    def release(run: Run) -> None:
+        if run.stop_reason == "version_missing":
+            moves.requeue(run, "version_loaded", backlog=True)
+
+    return _each_locked(held.values_list("pk", flat=True), release)
+
+
+def _each_locked(run_ids: "QuerySet[Any, UUID]", act: Callable[[Run], None]) -> int:
+    """Act on a batch of runs, each under its own lock. One that is locked now is found again next time."""
+    done = 0
+    for run_id in list(run_ids[:BATCH]):
+        with suppress(Run.DoesNotExist), moves.locked(run_id, wait=False) as run:
+            act(run)
+            done += 1
+    return done

@@ -1,0 +1,96 @@
+"""The Celery side of the runner. A message is a run's id and nothing else; no result, retry or ETA is used."""
+
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from celery import shared_task, signals
+from django.db import close_old_connections, connections
+
+from runner import engine, registry, sweeper
+from runner.engine import failures, lookups
+from runner.models import Worker
+from runner.store import clock, wakeups
+
+logger = logging.getLogger("signoff.worker")
+SWEEP_SECONDS = 0.5
+BUSY_SWEEP_SECONDS = 0.05
+HEARTBEAT_SECONDS = 5
+
+
+@shared_task(name=wakeups.ADVANCE, ignore_result=True)
+def advance(run_id: str) -> None:
+    _surviving(f"advance run {run_id}", lambda: engine.advance(UUID(run_id)))
+
+
+@shared_task(name=wakeups.LOOK_UP, ignore_result=True)
+def look_up(run_id: str) -> None:
+    _surviving(f"look up the calls of run {run_id}", lambda: lookups.look_up_doubts(UUID(run_id)))
+
+
+def _surviving(doing: str, work: Callable[[], object]) -> object:
+    """Whatever goes wrong, the work is still in the database, and the sweep will offer it again."""
+    try:
+        return work()
+    except Exception as error:
+        if failures.is_outage(error):
+            logger.warning("Could not %s, since the database is away: %s", doing, str(error).splitlines()[0])
+        else:
+            logger.exception("Could not %s", doing)
+        return None
+    finally:
+        close_old_connections()
+
+
+class Sweeping(threading.Thread):
+    """Sweeps for as long as its Celery worker runs, so that there is no scheduler process to forget."""
+
+    def __init__(self) -> None:
+        super().__init__(name="signoff-sweeper", daemon=True)
+        self.worker_name = f"{socket.gethostname()}:{os.getpid()}"
+        self.stopped = threading.Event()
+
+    def run(self) -> None:
+        # The broker has a thread of its own: when it hangs, deadlines must still fire.
+        threading.Thread(target=self._repeat, args=["redeliver", sweeper.redeliver], daemon=True).start()
+        self._beat_at = 0.0
+        self._repeat("sweep", self._sweep)
+        _surviving("sign off", Worker.objects.filter(name=self.worker_name).delete)
+        connections.close_all()
+
+    def _repeat(self, doing: str, work: Callable[[], bool]) -> None:
+        while not self.stopped.wait(BUSY_SWEEP_SECONDS if _surviving(doing, work) else SWEEP_SECONDS):
+            pass
+        connections.close_all()
+
+    def _sweep(self) -> bool:
+        if time.monotonic() > self._beat_at:
+            now = clock.now()
+            Worker(self.worker_name, graphs=sorted(registry.loaded()), seen_at=now).save()
+            Worker.objects.filter(seen_at__lt=now - timedelta(days=1)).delete()
+            self._beat_at = time.monotonic() + HEARTBEAT_SECONDS
+        return sweeper.sweep()
+
+
+_sweeping: list[Sweeping] = []
+
+
+@signals.worker_ready.connect
+def start_sweeping(**_: Any) -> None:
+    if not _sweeping:
+        _sweeping.append(Sweeping())
+        _sweeping[0].start()
+
+
+@signals.worker_shutdown.connect
+def stop_sweeping(**_: Any) -> None:
+    while _sweeping:
+        sweeping = _sweeping.pop()
+        sweeping.stopped.set()
+        sweeping.join(2)

@@ -1,0 +1,12 @@
+"""Test a graph on the real engine, with no broker, no worker and no waiting.
+
+Under pytest-django or `django.test` it uses the test database. With no Django settings, it makes a throwaway one.
+"""
+
+from runner.testing import throwaway
+
+throwaway.set_up_django_if_unset()
+
+from runner.testing.harness import Harness, RunView  # noqa: E402 - it imports models, so Django must be set up
+
+__all__ = ["Harness", "RunView"]

@@ -1,0 +1,203 @@
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from secrets import token_hex
+from typing import Any, Generic, Literal, TypeVar
+from uuid import UUID
+
+from django.contrib.auth import get_user_model
+from django.db.models import Q
+from pydantic import BaseModel
+
+from runner import calls, engine, people, registry, runs, sweeper, tickets
+from runner.engine import attempts, lookups
+from runner.graph.actions import Call
+from runner.graph.builder import Graph
+from runner.graph.tools import Tool
+from runner.models import Member, Run, Ticket
+from runner.models.call import CallStatus
+from runner.models.run import Status
+from runner.models.ticket import TicketStatus
+from runner.store import clock, wakeups
+from runner.store.halts import LeaseLost
+
+S = TypeVar("S", bound=BaseModel)
+AnyTool = Tool[..., Any] | str
+
+
+class Crash(LeaseLost):
+    """Stands for the death of the worker: nothing more is written."""
+
+
+class RunView(Generic[S]):
+    """A run as it is stored now: every attribute is read afresh."""
+
+    def __init__(self, graph: Graph[S], run_id: UUID) -> None:
+        self._graph = graph
+        self.id = run_id
+
+    @property
+    def row(self) -> Run:
+        return Run.objects.get(pk=self.id)
+
+    @property
+    def status(self) -> str:
+        return self.row.status
+
+    @property
+    def stop_reason(self) -> str:
+        return self.row.stop_reason
+
+    @property
+    def error(self) -> str:
+        return self.row.error
+
+    @property
+    def state(self) -> S:
+        return self._graph.state.load(runs.state(self.row))
+
+    @property
+    def tickets(self) -> list[Ticket]:
+        """The open ones, oldest first."""
+        return list(Ticket.objects.filter(run_id=self.id, status=TicketStatus.OPEN).order_by("created_at"))
+
+    @property
+    def trace(self) -> list[str]:
+        """As `kind:name`."""
+        return [str(entry) for entry in self.row.trace.order_by("id")]
+
+
+class Harness(Generic[S]):
+    """A tenant and a clock of its own for one graph. Nodes run only inside `drain` and `advance`."""
+
+    def __init__(self, graph: Graph[S]) -> None:
+        registry.register(graph)
+        self.graph = graph
+        self.tenant = f"test-{token_hex(6)}"
+        self.requester = self.member("requester")
+        self._mine = Q(tenant_id=self.requester.tenant_id)
+        self._shift = timedelta()
+        self._stubs: dict[str, Callable[..., object]] = {}
+        self._crashes: dict[str, list[str]] = defaultdict(list)
+        self._calls: dict[str, list[dict[str, Any]]] = defaultdict(list)
+
+    def member(self, *roles: str) -> Member:
+        """A new person with these roles."""
+        users = get_user_model()
+        user = users._default_manager.create(**{users.USERNAME_FIELD: f"{roles[0]}-{token_hex(6)}"})
+        return people.add_member(self.tenant, user, roles)[0]
+
+    def start(self, input: Mapping[str, object] | BaseModel | None = None, **options: Any) -> RunView[S]:
+        """Queue a run. `options` are those of `runner.runs.start`."""
+        with self.inside():
+            run = runs.start(self.graph, input or {}, **{"tenant": self.tenant, "by": self.requester, **options})
+        return RunView(self.graph, run.pk)
+
+    def drain(self) -> None:
+        """Do all that workers would, until every run waits, is held or has ended."""
+        with self.inside():
+            while self._work():
+                pass
+
+    def advance(self, delta: timedelta) -> None:
+        """Move the clock on, and drain."""
+        self._shift += delta
+        self.drain()
+
+    def decide(
+        self,
+        decision: str = "approve",
+        ticket: Ticket | None = None,
+        *,
+        by: Member | None = None,
+        comment: str = "Decided in a test.",
+        args: Mapping[str, object] | None = None,
+    ) -> Ticket:
+        """Answer `ticket`, by default the only open one. With no `by`, as many people sign as its rule needs."""
+        if ticket is None:
+            waiting = list(Ticket.objects.filter(self._mine, status=TicketStatus.OPEN))
+            if len(waiting) != 1:
+                raise AssertionError(
+                    f"{len(waiting)} tickets are open. Call drain() first, or pass one of run.tickets."
+                )
+            ticket = waiting[0]
+        while True:
+            signer = by or self.member(ticket.role, *filter(None, [ticket.including]))
+            with self.inside():
+                ticket = tickets.decide(
+                    ticket.pk,
+                    by=signer,
+                    decision=decision,
+                    resume_token=ticket.resume_token,
+                    comment=comment,
+                    args=args,
+                )
+            if by or not ticket.is_open:
+                return ticket
+
+    def resolve(self, outcome: str, result: object = None) -> None:
+        """Answer, as an operator, for the one call that is in doubt."""
+        operator = self.member("operator")
+        call = people.visible_calls(operator).get(status=CallStatus.IN_DOUBT)
+        with self.inside():
+            calls.resolve(call.pk, by=operator, outcome=outcome, result=result, comment="Resolved in a test.")
+
+    def stub(self, tool: AnyTool, function: Callable[..., object]) -> None:
+        """Call `function(call, **args)` in place of the tool. Its rule and its `reconcile` stay as they are."""
+        self._stubs[_name(tool)] = function
+
+    def crash(self, tool: AnyTool, when: Literal["before", "after"] = "after") -> None:
+        """Kill the worker at the tool's next call: just `before` it is made, or `after` and with its result unsaved."""
+        if when not in ("before", "after"):
+            raise ValueError(f"`when` must be 'before' or 'after', not {when!r}.")
+        self._crashes[_name(tool)].append(when)
+
+    def calls(self, tool: AnyTool) -> list[dict[str, Any]]:
+        """The arguments of each time that the tool's code really ran, counted outside the journal."""
+        return list(self._calls[_name(tool)])
+
+    @contextmanager
+    def inside(self) -> Iterator[None]:
+        """For calling `runner` directly, on this harness's clock."""
+        registry.register(self.graph)
+        swap = attempts.substitute.set(self._watched)
+        shift, mute = clock.shift.set(self._shift), wakeups.muted.set(True)
+        try:
+            yield
+        finally:
+            attempts.substitute.reset(swap)
+            clock.shift.reset(shift)
+            wakeups.muted.reset(mute)
+
+    def _work(self) -> bool:
+        mine = Run.objects.filter(self._mine)
+        mine.filter(status=Status.RUNNING).update(due_at=clock.now())  # only a crash leaves a run running
+        doubted = mine.filter(calls__status=CallStatus.IN_DOUBT, calls__due_at__lte=clock.now())
+        for run_id in doubted.values_list("pk", flat=True):
+            lookups.look_up_doubts(run_id)
+        more = sweeper.sweep(self._mine)
+        queued = list(mine.filter(status=Status.QUEUED).order_by("moved_at").values_list("pk", flat=True))
+        for run_id in queued:
+            engine.advance(run_id)
+        return more or bool(queued)
+
+    def _watched(self, tool: Tool[..., Any]) -> Callable[..., object]:
+        crashes = self._crashes[tool.name]
+
+        def watched(call: Call, /, **args: Any) -> object:
+            crash = crashes.pop(0) if crashes else None
+            if crash == "before":
+                raise Crash
+            self._calls[tool.name].append(args)
+            try:
+                return attempts.awaited(self._stubs.get(tool.name, tool.function)(call, **args))
+            finally:
+                if crash:
+                    raise Crash
+
+        return watched
+
+
+def _name(tool: AnyTool) -> str:
+    return tool if isinstance(tool, str) else tool.name

@@ -1,0 +1,106 @@
+"""Spending an approval on the one exact action that it covers. The caller holds the run's lock."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Q
+
+from runner.graph.actions import Action
+from runner.graph.rules import Allow, Deny
+from runner.models import Call, Run, Ticket
+from runner.models.call import CallStatus, Kind
+from runner.models.ticket import TicketStatus
+from runner.store import clock
+from runner.tickets import closing, policy, terms
+
+
+@dataclass(frozen=True)
+class Cleared:
+    """`action` may be sent, if `approval` is spent in the same transaction."""
+
+    action: Action[Any]
+    approval: Ticket | None = None
+
+
+@dataclass(frozen=True)
+class NeedsTicket:
+    action: Action[Any]
+
+
+def clear(run: Run, call: Call, asked: Action[Any]) -> Cleared | NeedsTicket | None:
+    """Decide whether an effect may be sent now. None means that it was refused, and the call says so."""
+    if asked.tool.approval is None and not call.tickets.exists():
+        return Cleared(asked)
+    approval = _approval_for(run, call, asked)
+    if approval is None and (refusal := _last_refusal(run, asked)):
+        closing.answer(call, refusal)
+        return None
+    action = asked.tool.restore(approval.args) if approval else asked
+    verdict = policy.evaluate(run, call, action, approval=approval)
+    if isinstance(verdict, Deny):
+        policy.entry(run, action, verdict, "spending").save()
+        _void(approval, verdict.reason or "The rule denied the action when it was about to be performed.")
+        closing.answer(call, {"outcome": "denied", "args": action.stored, "comment": verdict.reason})
+        return None
+    if not isinstance(verdict, Allow):
+        if approval is None:
+            return NeedsTicket(action)
+        if _has_lapsed(approval):
+            _void(approval, "It was not used in time.")
+            return NeedsTicket(action)
+        if not terms.is_met(verdict, approval.signatures.all()):
+            _void(approval, f"The rule now asks for more. {verdict.reason}".strip())
+            return NeedsTicket(action)
+    policy.entry(run, action, verdict, "spending", ticket=approval and str(approval.pk)).save()
+    return Cleared(action, approval)
+
+
+def spend(cleared: Cleared, call: Call) -> None:
+    if cleared.approval:
+        cleared.approval.spent_by = call
+        cleared.approval.save(update_fields=["spent_by"])
+
+
+def void_unspent(run: Run, action: Action[Any], why: str) -> Ticket | None:
+    """Void the run's unspent approvals of `action`, and return its last ticket for it."""
+    tickets = list(run.tickets.filter(_covers(action)).order_by("created_at"))
+    for ticket in tickets:
+        if ticket.status == TicketStatus.APPROVED and ticket.spent_by_id is None and not ticket.void:
+            _void(ticket, why)
+    return tickets[-1] if tickets else None
+
+
+def _covers(action: Action[Any]) -> Q:
+    """Tickets for this action, or opened for it and then edited: a reviewer's 80 answers the node's 100."""
+    return Q(tool=action.tool.name) & (Q(digest=action.digest) | Q(call__digest=action.digest))
+
+
+def _approval_for(run: Run, call: Call, action: Action[Any]) -> Ticket | None:
+    # A call that certainly did nothing keeps the approval that it spent, for its next attempt.
+    own = Q(status=TicketStatus.APPROVED, void="") & (Q(call_id=call.pk) | Q(spent_by_id=call.pk))
+    free = policy.UNSPENT & _covers(action) & Q(call__kind=Kind.APPROVAL)
+    return min(
+        run.tickets.filter(own | free),
+        key=lambda ticket: (call.pk not in (ticket.call_id, ticket.spent_by_id), ticket.digest != action.digest),
+        default=None,
+    )
+
+
+def _last_refusal(run: Run, action: Action[Any]) -> Any:
+    """The run's last answer on this action, if it was no."""
+    answered = Q(kind=Kind.APPROVAL, status=CallStatus.DONE) | Q(status=CallStatus.NOT_APPROVED)
+    about = Q(digest=action.digest) | Q(tickets__digest=action.digest)
+    last = run.calls.filter(answered, about, tool=action.tool.name).order_by("-step", "-ended_at").first()
+    return last.result if last and last.result["outcome"] != "approved" else None
+
+
+def _has_lapsed(approval: Ticket) -> bool:
+    if approval.spent_by_id or approval.valid_for is None or approval.decided_at is None:
+        return False
+    return clock.now() >= approval.decided_at + approval.valid_for
+
+
+def _void(approval: Ticket | None, why: str) -> None:
+    if approval:
+        approval.void = why
+        approval.save(update_fields=["void"])

@@ -1,0 +1,52 @@
+"""Closing a ticket, which ends the wait of its call. The caller holds the run's lock."""
+
+from typing import Any
+
+from runner.graph.encoding import Json
+from runner.graph.rules import Decision
+from runner.graph.tools import Tool
+from runner.models import Call, Member, Run, Ticket
+from runner.models.call import CallStatus, Kind
+from runner.models.ticket import TicketStatus
+from runner.store import clock, journal, moves
+
+
+def close(run: Run, ticket: Ticket, status: str, *, by: Member | None = None, comment: str = "") -> None:
+    ticket.status, ticket.decided_at, ticket.decided_by, ticket.comment = status, clock.now(), by, comment
+    ticket.save(update_fields=["status", "decided_at", "decided_by", "comment"])
+    stored = stored_decision(ticket)
+    call = ticket.call
+    if status == TicketStatus.APPROVED and call.kind == Kind.EFFECT:
+        call.status = CallStatus.PENDING
+        call.save(update_fields=["status"])
+    else:
+        answer(call, stored)
+    moves.wake(run, status, ticket=str(ticket.pk), by=stored["by"], signers=stored["signers"], comment=comment)
+
+
+def answer(call: Call, decision: Json) -> None:
+    """Write the final answer into the journal: any answer to `ctx.approve`, or a refusal of `ctx.run`."""
+    call.status = CallStatus.DONE if call.kind == Kind.APPROVAL else CallStatus.NOT_APPROVED
+    call.result, call.due_at, call.ended_at = decision, None, clock.now()
+    call.save(force_insert=journal.is_new(call))
+
+
+def stored_decision(ticket: Ticket) -> Json:
+    signatures = ticket.signatures.select_related("member__user") if ticket.status == TicketStatus.APPROVED else []
+    return {
+        "outcome": ticket.status,
+        "args": ticket.args,
+        "by": ticket.decided_by.name if ticket.decided_by else "",
+        "signers": [signature.member.name for signature in signatures if signature.counts],
+        "comment": ticket.comment,
+    }
+
+
+def load_decision(tool: Tool[..., Any], stored: Json) -> Decision:
+    return Decision(
+        outcome=stored["outcome"],
+        action=tool.restore(stored["args"]),
+        by=stored.get("by", ""),
+        signers=tuple(stored.get("signers", ())),
+        comment=stored["comment"],
+    )

@@ -1,0 +1,50 @@
+"""A reviewer's change to a ticket's action. The caller holds the run's lock."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from runner.errors import Conflict, Invalid
+from runner.graph.actions import Action
+from runner.graph.rules import Deny, Rule
+from runner.graph.tools import find_tool
+from runner.models import Member, Run, Ticket
+from runner.models.ticket import new_resume_token
+from runner.tickets import policy, terms
+
+
+def edit(run: Run, ticket: Ticket, args: Mapping[str, object], by: Member) -> None:
+    """Put `args` in the action, under the rule for the new action. Earlier signatures were for another one."""
+    tool = find_tool(ticket.call.source)
+    if tool is None:
+        raise Conflict(f"This server has not loaded `{ticket.tool}`, so it cannot check an edit.", code="tool_missing")
+    current, edited = tool.restore(ticket.args), tool.restore(tool.signature.store(**(ticket.args | dict(args))))
+    if edited == current:
+        return
+    _check_allowed(run, ticket, tool.restore(ticket.proposed_args), edited)
+    verdict = policy.evaluate(run, ticket.call, edited)
+    if isinstance(verdict, Deny):
+        raise Invalid(f"The rule does not allow the edited action. {verdict.reason}".strip(), code="denied")
+    policy.entry(run, edited, verdict, "editing", by=by.name, ticket=str(ticket.pk)).save()
+    terms.set_action(ticket, edited)
+    if isinstance(verdict, Rule):
+        terms.set_rule(ticket, verdict)
+    else:
+        ticket.signers, ticket.including = 1, ""
+    ticket.resume_token = new_resume_token()
+    ticket.save()
+    ticket.signatures.filter(decision="approve", void="").update(void=f"{by.name} changed the action.")
+
+
+def _check_allowed(run: Run, ticket: Ticket, proposed: Action[Any], edited: Action[Any]) -> None:
+    # Only asked which edits it allows, and so without the scope's lock: an edit may move the action to another scope.
+    rule = proposed.tool.verdict(policy.handle(run, ticket.call, proposed), proposed)
+    if isinstance(rule, Deny):
+        raise Invalid(f"The rule no longer allows this action. {rule.reason}".strip(), code="denied")
+    editable = rule.editable if isinstance(rule, Rule) else {}
+    before, after = proposed.args, edited.args
+    for name in (name for name in after if after[name] != before.get(name)):
+        if name not in editable:
+            raise Invalid(f"The rule does not let a reviewer change {name}.", code="not_editable")
+        if not editable[name](before[name], after[name]):
+            message = f"The rule does not let a reviewer change {name} from {before[name]} to {after[name]}."
+            raise Invalid(message, code="not_editable", fields={name: message})

@@ -1,0 +1,82 @@
+"""Asking a tool's rule about an action."""
+
+import hashlib
+from typing import Any
+
+from django.db import connection, transaction
+from django.db.models import Q
+
+from runner.graph import actions
+from runner.graph.actions import Action, Related
+from runner.graph.rules import Allow, Rule, Verdict
+from runner.graph.tools import Tool
+from runner.models import Call, Run, Ticket, TraceEntry
+from runner.models.call import UNSETTLED, CallStatus, Kind
+from runner.models.run import Status
+from runner.models.ticket import TicketStatus
+from runner.store import trace
+
+UNSPENT = Q(status=TicketStatus.APPROVED, spent_by__isnull=True, void="")
+
+
+def evaluate(run: Run, call: Call, action: Action[Any], *, approval: Ticket | None = None) -> Verdict:
+    """The rule's verdict, which stays true until the caller's transaction ends. The run must be locked."""
+    _lock_scope(run, action)
+    with transaction.atomic():  # a savepoint, so that a rule's failed query does not take the caller's work with it
+        return action.tool.verdict(handle(run, call, action, approval=approval), action)
+
+
+def handle(run: Run, call: Call, action: Action[Any], *, approval: Ticket | None = None) -> actions.Call:
+    """What a tool's functions are given as `call`."""
+    return actions.Call(
+        key=call.key,
+        run_id=run.pk,
+        tenant=run.tenant.slug,
+        attempt=max(call.attempts, 1),
+        related=lambda: _related(call, action.tool, action.tool.scope_of(action), approval),
+    )
+
+
+def entry(run: Run, action: Action[Any], verdict: Verdict, when: str, **detail: Any) -> TraceEntry:
+    if isinstance(verdict, Rule):
+        detail |= {"verdict": "sign_off", "role": verdict.role, "signers": verdict.signers}
+        detail |= {"including": verdict.including}
+    else:
+        detail |= {"verdict": "allow" if isinstance(verdict, Allow) else "deny"}
+    version = str(verdict.version)
+    return trace.entry(run, "policy", action.tool.name, when=when, reason=verdict.reason, version=version, **detail)
+
+
+def _lock_scope(run: Run, action: Action[Any]) -> None:
+    """Two runs that ask about one order take turns. On SQLite, every transaction already has the whole database."""
+    scope = action.tool.scope_of(action)
+    if scope and connection.vendor == "postgresql":
+        name = ascii((run.tenant_id, action.tool.name, scope))
+        number = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [number])
+
+
+def _related(call: Call, tool: Tool[..., Any], scope: str, approval: Ticket | None) -> list[Related]:
+    if not scope:
+        return []
+    same = Q(tenant_id=call.tenant_id, tool=tool.name, scope=scope) & ~Q(scope="")
+    # An action is its ticket until it is first sent, and its call from then on. The tickets are read first,
+    # so that a reader who holds no lock may count an action twice but cannot miss it.
+    tickets = Ticket.objects.filter(same, Q(status=TicketStatus.OPEN) | UNSPENT).exclude(call_id=call.pk)
+    tickets = tickets.exclude(run__status__in=[Status.DONE, Status.CANCELLED])
+    related = [
+        Related("pending", tool.signature.load(ticket.args), ticket.run_id, str(ticket.call_id))
+        for ticket in tickets.order_by("id")
+        if ticket != approval
+    ]
+    sent = Call.objects.filter(same, kind=Kind.EFFECT, attempts__gt=0).exclude(pk=call.pk)
+    for other in sent.filter(status__in=[CallStatus.DONE, CallStatus.PENDING, *UNSETTLED]).order_by("created_at"):
+        args = tool.signature.load(other.args)
+        if other.status == CallStatus.DONE:
+            related.append(Related("performed", args, other.run_id, other.key))
+        else:
+            related.append(
+                Related("unknown" if other.status in UNSETTLED else "pending", args, other.run_id, other.key)
+            )
+    return related

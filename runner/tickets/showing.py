@@ -1,0 +1,79 @@
+"""What a ticket's page asks of its tool. A tool's mistake here must not keep anyone from the ticket."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from runner.graph.actions import Report
+from runner.graph.tools import find_tool
+from runner.models import Call, Ticket
+from runner.models.call import CallStatus
+from runner.models.run import Status
+from runner.tickets import policy
+
+logger = logging.getLogger("signoff.tickets")
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What became of an approved action."""
+
+    status: str  # pending, done, failed, held, unknown or unused
+    word: str
+    detail: str = ""
+
+    @property
+    def may_change(self) -> bool:
+        return self.status in ("pending", "held", "unknown")
+
+
+def card(ticket: Ticket) -> tuple[str, dict[str, Any]]:
+    """The tool's own template, if it has one, and today's figures for it."""
+    tool = find_tool(ticket.call.source)
+    if tool is None:
+        return "", {}
+    try:
+        action = tool.restore(ticket.args)
+        call = policy.handle(ticket.run, ticket.spent_by or ticket.call, action, approval=ticket)
+        figures = tool.presenter(call, **action.args) if tool.presenter else {}
+        assert isinstance(figures, Mapping)
+        return tool.template, {"args": action.args, **figures}
+    except Exception:
+        logger.exception("`%s` could not present ticket %s", tool.name, ticket.pk)
+        return "", {}
+
+
+def progress(ticket: Ticket) -> Progress:
+    run, call = ticket.run, ticket.spent_by
+    if call and call.status == CallStatus.DONE:
+        return _reported(ticket, call)
+    if call and call.status in (CallStatus.UNKNOWN, CallStatus.IN_DOUBT):
+        who = "An operator has been asked to check." if call.status == CallStatus.IN_DOUBT else "Checking with it now."
+        return Progress("unknown", "Not known yet", f"The provider's answer was lost. {who} It will not be done twice.")
+    if call and call.status in (CallStatus.REFUSED, CallStatus.FAILED):
+        return Progress("failed", "Failed", call.error)
+    if ticket.void:
+        return Progress("unused", "Not carried out", ticket.void)
+    if run.status == Status.CANCELLED:
+        return Progress("unused", "Not carried out", "An operator cancelled the request.")
+    if run.status == Status.DONE:
+        return Progress("done", "Finished", "The request ended without needing to carry this out.")
+    if run.status in (Status.HELD, Status.FAILED):
+        return Progress("held", "Held", "It has not been carried out. An operator has been told.")
+    if call and call.status == CallStatus.PENDING:
+        return Progress("pending", "Queued", "The provider asked to be tried later. Nothing has been done yet.")
+    return Progress("pending", "Queued", "It is about to be carried out.")
+
+
+def _reported(ticket: Ticket, call: Call) -> Progress:
+    tool = find_tool(call.source)
+    if tool and tool.reporter:
+        try:
+            handle = policy.handle(ticket.run, call, tool.restore(call.args))
+            report = tool.reporter(handle, tool.signature.load_result(call.result))
+            assert isinstance(report, Report)
+            return Progress(report.status, report.word, report.detail)
+        except Exception:
+            logger.exception("`%s` could not report on call %s", tool.name, call.pk)
+    return Progress("done", "Done", call.result if isinstance(call.result, str) and len(call.result) < 200 else "")

@@ -1,0 +1,1 @@
+"""The bundled graphs, written against the public surface only."""

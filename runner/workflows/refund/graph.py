@@ -1,0 +1,45 @@
+"""The refund graph."""
+
+from runner import END, START, End, Graph, money
+from runner.workflows.refund import nodes
+from runner.workflows.refund.state import Refund, Request
+
+PAYMENT_FAILED = End("payment_failed", alert=True)
+REFUSALS: dict[str, str | End] = {
+    "changes_requested": "draft",
+    "rejected": End("rejected"),
+    "expired": End("expired"),
+    "denied": End("denied"),
+}
+
+
+def title(request: Request) -> str:
+    return f"{money.display(request.amount, request.currency)} on order {request.order}"
+
+
+def outcome(state: Refund) -> str:
+    return state.outcome
+
+
+graph = Graph("refund", Refund, input=Request, title=title)
+graph.add_node(nodes.classify)
+graph.add_node(nodes.look_up)
+graph.add_node(nodes.retrieve_policy)
+graph.add_node(nodes.draft)
+graph.add_node(nodes.review)
+graph.add_node(nodes.pay)
+graph.add_node(nodes.settle)
+graph.add_node(nodes.notify)
+graph.add_edge(START, "classify")
+graph.add_edge("classify", "look_up")
+graph.add_conditional_edges(
+    "look_up", outcome, {"found": "retrieve_policy", "unknown_order": End("unknown_order"), "denied": End("denied")}
+)
+graph.add_edge("retrieve_policy", "draft")
+graph.add_edge("draft", "review")
+graph.add_conditional_edges("review", outcome, {"approved": "pay", **REFUSALS})
+graph.add_conditional_edges(
+    "pay", outcome, {"succeeded": "settle", "pending": "settle", "failed": PAYMENT_FAILED, **REFUSALS}
+)
+graph.add_conditional_edges("settle", outcome, {"succeeded": "notify", "pending": "settle", "failed": PAYMENT_FAILED})
+graph.add_edge("notify", END)

@@ -1,0 +1,42 @@
+"""Telling the customer."""
+
+import smtplib
+from contextlib import suppress
+from decimal import Decimal
+
+from django.conf import settings
+from django.core.mail import EmailMessage, get_connection
+
+from runner import Call, Refused, TryLater, effect, money
+
+
+@effect(retries=10)
+def email_customer(call: Call, to: str, order: str, amount: Decimal, currency: str, reference: str) -> str:
+    """Mail has no keys and no look-up, so a send whose outcome is lost goes to an operator, and is never repeated."""
+    message_id = f"<{call.key}@{settings.DEFAULT_FROM_EMAIL.rpartition('@')[2].rstrip('>')}>"
+    body = (
+        f"We have refunded {money.display(amount, currency)} for order {order}, to the way that you paid.\n"
+        f"Your bank may take a few days to show it. Its reference is {reference}.\n"
+    )
+    message = EmailMessage(f"Your refund for order {order}", body, to=[to], headers={"Message-ID": message_id})
+    server = get_connection()
+    try:
+        server.open()
+    except OSError as error:
+        raise TryLater(f"The mail server could not be reached: {error}") from error
+    try:
+        server.send_messages([message])
+    except smtplib.SMTPRecipientsRefused as error:
+        raise _declined(*next(iter(error.recipients.values()))) from error
+    except smtplib.SMTPResponseException as error:
+        raise _declined(error.smtp_code, error.smtp_error) from error
+    finally:
+        with suppress(OSError):  # a failed goodbye changes nothing
+            server.close()
+    return message_id
+
+
+def _declined(code: int, reply: bytes | str) -> Exception:
+    """The server answered, so it is certain that it did not take the message, unless its answer was garbled."""
+    said = f"The mail server answered {code}: {reply.decode(errors='replace') if isinstance(reply, bytes) else reply}"
+    return TryLater(said) if 400 <= code < 500 else Refused(said) if 500 <= code < 600 else RuntimeError(said)

@@ -1,0 +1,73 @@
+"""Amounts here are whole minor units of their currency."""
+
+from decimal import Decimal
+
+from django.db import models
+
+from runner import money
+
+
+class Order(models.Model):
+    """A payment that the shop has taken."""
+
+    tenant = models.ForeignKey("runner.Tenant", models.CASCADE, related_name="+", db_index=False)
+    number = models.TextField()
+    customer = models.TextField()
+    email = models.TextField(default="")
+    paid_at = models.DateTimeField()
+    units = models.BigIntegerField()
+    currency = models.TextField()
+    payment_id = models.TextField(default="")  # the provider's name for the payment
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="order_once", fields=["tenant", "number"])]
+
+    @property
+    def amount(self) -> Decimal:
+        return money.from_minor(self.units, self.currency)
+
+
+class Limits(models.Model):
+    """One version of a tenant's refund policy for a currency. A version is never changed."""
+
+    tenant = models.ForeignKey("runner.Tenant", models.CASCADE, related_name="+", db_index=False)
+    currency = models.TextField()
+    version = models.PositiveIntegerField()
+    two_signers_from = models.BigIntegerField()
+    window_days = models.PositiveIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="limits_once", fields=["tenant", "currency", "version"])]
+
+
+class ProviderChoice(models.Model):
+    """Who pays a tenant's refunds. With no row, the sandbox does."""
+
+    tenant = models.OneToOneField("runner.Tenant", models.CASCADE, primary_key=True, related_name="+")
+    name = models.TextField()
+    key_env = models.TextField(default="")  # the environment variable that holds the key, never the key
+
+
+class Settlement(models.Model):
+    """The provider's last word on a refund that it accepted. One that succeeded can still fail, weeks later."""
+
+    key = models.TextField(primary_key=True)  # of the call that sent it
+    tenant = models.ForeignKey("runner.Tenant", models.CASCADE, related_name="+", db_index=False)
+    run_id = models.UUIDField()
+    reference = models.TextField()
+    status = models.TextField()  # pending, succeeded or failed
+    failure = models.TextField(default="")
+    is_test_money = models.BooleanField()
+
+
+class SandboxRefund(models.Model):
+    """A line of the sandbox provider's ledger of test money. Only the sandbox reads or writes it."""
+
+    order = models.ForeignKey(Order, models.PROTECT, related_name="sandbox_refunds")
+    key = models.TextField(unique=True)
+    reference = models.TextField(unique=True)
+    units = models.BigIntegerField()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.CheckConstraint(name="sandbox_refund_positive", condition=models.Q(units__gt=0))]

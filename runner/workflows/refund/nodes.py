@@ -1,0 +1,122 @@
+"""The steps of a refund. The model proposes; code decides."""
+
+import re
+from datetime import timedelta
+
+from runner import Action, Call, CallFailed, Context, Decision, NotApproved, Refused, observation
+from runner.workflows.refund import policy
+from runner.workflows.refund.drafting import Brief, write_draft
+from runner.workflows.refund.mail import email_customer
+from runner.workflows.refund.payments import follow_refund, issue_refund, look_up_payment
+from runner.workflows.refund.state import Policy, Receipt, Refund, Revision
+
+Update = dict[str, object]
+CUES = {
+    "duplicate": r"twice|duplicate|double",
+    "damaged": r"damaged|broken|cracked|faulty|smashed|torn|leak|stopped working",
+    "not_received": r"never (arrived|came)|not (arrived?|received|delivered)|didn.t arrive|missing|lost",
+    "wrong_item": r"wrong|instead of",
+    "cancelled": r"cancel|return|changed? (of |my )?mind",
+}
+FIRST_POLL, LONGEST_POLL = timedelta(seconds=2), timedelta(hours=6)
+
+
+@observation
+def read_policy(call: Call, currency: str) -> Policy:
+    return policy.current(call.tenant, currency)
+
+
+def classify(state: Refund, ctx: Context) -> Update:
+    return {"intent": next((name for name, cue in CUES.items() if re.search(rf"(?i)\b({cue})", state.reason)), "other")}
+
+
+def look_up(state: Refund, ctx: Context) -> Update:
+    payment = ctx.run(look_up_payment(order=state.order))
+    if payment is None:
+        return {"outcome": "unknown_order", "explanation": f"There is no order {state.order}."}
+    remaining = payment.paid - payment.refunded
+    objection = policy.objection(state.amount, state.currency, remaining=remaining, paid_in=payment.currency)
+    return {"payment": payment, "outcome": "denied" if objection else "found", "explanation": objection}
+
+
+def retrieve_policy(state: Refund, ctx: Context) -> Update:
+    assert state.payment
+    found = ctx.run(read_policy(currency=state.currency))
+    age = ctx.now() - state.payment.paid_at
+    late = f"Paid {age.days:,} days ago, outside the {found.window_days}-day refund window."
+    return {"policy": found, "flags": [late] if age > timedelta(days=found.window_days) else []}
+
+
+def draft(state: Refund, ctx: Context) -> Update:
+    assert state.payment
+    assert state.policy
+    brief = Brief(
+        amount=state.amount,
+        currency=state.currency,
+        remaining=state.payment.paid - state.payment.refunded,
+        intent=state.intent,
+        reason=state.reason,
+        flags=state.flags,
+        policy=state.policy,
+        revisions=state.revisions,
+    )
+    return {"draft": ctx.run(write_draft(brief=brief))}
+
+
+def review(state: Refund, ctx: Context) -> Update:
+    assert state.payment
+    facts = {"customer": state.payment.customer} | state.model_dump(
+        include={"order", "reason", "flags", "payment", "policy", "draft", "revisions"}
+    )
+    return _answered(state, ctx.approve(_refund(state), summary=state.reason, facts=facts))
+
+
+def pay(state: Refund, ctx: Context) -> Update:
+    try:
+        return _reported(ctx.run(_refund(state)))
+    except NotApproved as refusal:  # the rule is asked again before paying, and may deny or ask for more
+        return _answered(state, refusal.decision)
+    except Refused as refusal:
+        return {"outcome": "failed", "explanation": str(refusal)}
+
+
+def settle(state: Refund, ctx: Context) -> Update:
+    assert state.receipt
+    if state.receipt.status != "pending":
+        return {}
+    ctx.sleep(min(FIRST_POLL * 2 ** min(state.polls, 20), LONGEST_POLL))
+    try:
+        receipt = ctx.run(follow_refund(order=state.order, reference=state.receipt.reference, key=state.receipt.key))
+    except CallFailed:  # the provider is away, and the refund is none the less on its way
+        receipt = state.receipt
+    return _reported(receipt) | {"polls": state.polls + 1}
+
+
+def notify(state: Refund, ctx: Context) -> Update:
+    assert state.payment
+    assert state.receipt
+    if not state.payment.email:
+        return {}
+    message = email_customer(state.payment.email, state.order, state.amount, state.currency, state.receipt.reference)
+    try:
+        ctx.run(message)
+    except (Refused, CallFailed) as error:  # the customer has their money, which is what the run is for
+        return {"explanation": f"The customer was not emailed. {error}"}
+    return {"emailed": True}
+
+
+def _refund(state: Refund) -> Action[Receipt]:
+    return issue_refund(order=state.order, amount=state.amount, currency=state.currency)
+
+
+def _answered(state: Refund, decision: Decision) -> Update:
+    update: Update = {"outcome": decision.outcome, "amount": decision.action.args["amount"]}
+    if decision.outcome == "changes_requested" and state.draft:
+        update["revisions"] = [Revision(draft=state.draft.text, by=decision.by, comment=decision.comment)]
+    elif not decision:
+        update["explanation"] = decision.comment
+    return update
+
+
+def _reported(receipt: Receipt) -> Update:
+    return {"receipt": receipt, "amount": receipt.amount, "outcome": receipt.status, "explanation": receipt.failure}

@@ -1,0 +1,77 @@
+"""The tools that talk to the provider."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import Field
+
+from runner import Call, Refused, Report, effect, money, observation
+from runner.workflows.refund import orders, policy, providers, settlements
+from runner.workflows.refund.models import Order
+from runner.workflows.refund.providers.base import Provider
+from runner.workflows.refund.state import Payment, Receipt
+
+
+@observation
+def look_up_payment(call: Call, order: str) -> Payment | None:
+    found = orders.find(call.tenant, order)
+    if found is None:
+        return None
+    provider = providers.for_tenant(call.tenant)
+    paid, refunded = provider.balance(found)
+    return Payment(
+        customer=found.customer,
+        email=found.email,
+        paid_at=found.paid_at,
+        currency=found.currency,
+        paid=paid,
+        refunded=refunded,
+        provider=provider.name,
+        is_test_money=provider.is_test_money,
+    )
+
+
+@effect(approval=policy.rule, scope="order", key_lifetime=timedelta(hours=24), retries=8, template="refund/ticket.html")
+def issue_refund(call: Call, order: str, amount: Annotated[Decimal, Field(gt=0)], currency: str) -> Receipt:
+    return _ask(call, call.key, order, lambda provider, payment: provider.refund(call, payment, amount))
+
+
+@issue_refund.reconcile
+def find_refund(call: Call, order: str, amount: Decimal, currency: str) -> Receipt:
+    return _ask(call, call.key, order, lambda provider, payment: provider.find(call, payment))
+
+
+@issue_refund.report
+def what_became_of_it(call: Call, receipt: Receipt) -> Report:
+    return settlements.report(call.key, receipt)
+
+
+@issue_refund.describe
+def in_words(order: str, amount: Decimal, currency: str) -> str:
+    return f"Refund {money.display(amount, currency)}"
+
+
+@issue_refund.present
+def figures(call: Call, order: str, amount: Decimal, currency: str) -> dict[str, object]:
+    return {"standing": policy.standing(call, _order(call, order))}
+
+
+@observation
+def follow_refund(call: Call, order: str, reference: str, key: str) -> Receipt:
+    return _ask(call, key, order, lambda provider, payment: provider.follow(payment, reference))
+
+
+def _order(call: Call, number: str) -> Order:
+    order = orders.find(call.tenant, number)
+    if order is None:
+        raise Refused(f"There is no order {number}.")
+    return order
+
+
+def _ask(call: Call, key: str, order: str, question: Callable[[Provider, Order], Receipt]) -> Receipt:
+    provider, payment = providers.for_tenant(call.tenant), _order(call, order)
+    receipt = question(provider, payment).model_copy(update={"key": key})
+    settlements.note(payment.tenant_id, call.run_id, receipt, is_test_money=provider.is_test_money)
+    return receipt

@@ -1,0 +1,50 @@
+"""A provider of test money. It keeps its own ledger, honours keys and refuses to refund more than was paid."""
+
+import secrets
+from decimal import Decimal
+
+from django.db import transaction
+from django.db.models import Sum
+
+from runner import Call, NotFound, Refused, money
+from runner.workflows.refund.models import Order, SandboxRefund
+from runner.workflows.refund.state import Receipt
+
+
+class Sandbox:
+    name = "sandbox"
+    is_test_money = True
+
+    def balance(self, order: Order) -> tuple[Decimal, Decimal]:
+        return order.amount, money.from_minor(_refunded(order), order.currency)
+
+    def refund(self, call: Call, order: Order, amount: Decimal) -> Receipt:
+        units = money.to_minor(amount, order.currency)
+        with transaction.atomic():
+            order = Order.objects.select_for_update().get(pk=order.pk)
+            if line := SandboxRefund.objects.filter(key=call.key).first():
+                if (line.order_id, line.units) != (order.pk, units):
+                    raise ValueError("The key was used before, for another refund.")
+                return _receipt(line, order)
+            if units > (left := order.units - _refunded(order)):
+                remaining = money.display(money.from_minor(left, order.currency), order.currency)
+                raise Refused(f"Only {remaining} of the payment is left to refund.")
+            reference = f"test_re_{secrets.token_hex(8)}"
+            return _receipt(order.sandbox_refunds.create(key=call.key, reference=reference, units=units), order)
+
+    def find(self, call: Call, order: Order) -> Receipt:
+        line = order.sandbox_refunds.filter(key=call.key).first()
+        if line is None:
+            raise NotFound
+        return _receipt(line, order)
+
+    def follow(self, order: Order, reference: str) -> Receipt:
+        return _receipt(order.sandbox_refunds.get(reference=reference), order)
+
+
+def _refunded(order: Order) -> int:
+    return int(order.sandbox_refunds.aggregate(units=Sum("units", default=0))["units"])
+
+
+def _receipt(line: SandboxRefund, order: Order) -> Receipt:
+    return Receipt(reference=line.reference, status="succeeded", amount=money.from_minor(line.units, order.currency))

@@ -1,0 +1,34 @@
+"""Keeping track of what became of each refund that a provider accepted."""
+
+from uuid import UUID
+
+from runner import Report
+from runner.workflows.refund.models import Settlement
+from runner.workflows.refund.state import Receipt
+
+# News may come out of order, so a refund only ever moves forward.
+EARLIER = {"pending": [], "succeeded": ["pending"], "failed": ["pending", "succeeded"]}
+
+
+def note(tenant_id: int, run_id: UUID, receipt: Receipt, *, is_test_money: bool) -> bool:
+    """Record a receipt, whose `key` must be set. True if it was news."""
+    now = {"status": receipt.status, "failure": receipt.failure}
+    first = {"tenant_id": tenant_id, "run_id": run_id, "reference": receipt.reference, "is_test_money": is_test_money}
+    _, is_new = Settlement.objects.get_or_create(key=receipt.key, defaults=first | now)
+    return is_new or bool(Settlement.objects.filter(key=receipt.key, status__in=EARLIER[receipt.status]).update(**now))
+
+
+def failed_among(keys: list[str]) -> set[str]:
+    return set(Settlement.objects.filter(key__in=keys, status="failed").values_list("key", flat=True))
+
+
+def report(key: str, receipt: Receipt) -> Report:
+    """With no settlement, `receipt` is all that is known: an operator recorded the refund as done."""
+    settlement = Settlement.objects.filter(key=key).first()
+    known = settlement or receipt
+    reference = f"Reference {known.reference}." + (" Test money." if settlement and settlement.is_test_money else "")
+    if known.status == "failed":
+        return Report("failed", "Payment failed", f"{known.failure} {reference}".strip())
+    if known.status == "pending":
+        return Report("pending", "Sent", f"The provider has not settled it yet. {reference}")
+    return Report("done", "Paid", reference)

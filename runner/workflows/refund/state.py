@@ -1,0 +1,117 @@
+"""What a refund run is asked, and what it learns."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from runner import append, money
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("must not hold control characters or line breaks")
+    return text
+
+
+def _known_currency(code: str) -> str:
+    money.places(code)
+    return code
+
+
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(_printable)
+]
+Currency = Annotated[str, StringConstraints(strip_whitespace=True, to_upper=True), AfterValidator(_known_currency)]
+
+
+class Money(BaseModel):
+    """For models with an `amount` and a `currency`: the amount is written in the currency's own places."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    @model_validator(mode="after")
+    def _in_the_currency_s_places(self) -> Self:
+        fields = vars(self)
+        try:
+            fields["amount"] = money.exact(fields["amount"], fields["currency"])
+        except ValueError as error:
+            raise ValueError(f"The amount {error}") from None
+        return self
+
+
+class Request(Money):
+    order: Name = Field(description="The order's number")
+    amount: Decimal = Field(gt=0, description="How much to refund")
+    currency: Currency = Field(description="The currency that the order was paid in, such as GBP")
+    reason: str = Field(default="", max_length=10_000, description="What the customer said")
+
+
+class Payment(BaseModel):
+    customer: str
+    email: str
+    paid_at: datetime
+    currency: str
+    paid: Decimal
+    refunded: Decimal  # as the provider counts it, so with refunds that were made elsewhere
+    provider: str
+    is_test_money: bool
+
+
+class Policy(BaseModel):
+    version: int
+    currency: str
+    two_signers_from: Decimal
+    window_days: int
+
+    @property
+    def citation(self) -> str:
+        return f"refund policy v{self.version}"
+
+    @property
+    def clauses(self) -> list[str]:
+        return [
+            "A refund needs a finance signature, and cannot be more than remains of the payment.",
+            f"From {money.display(self.two_signers_from, self.currency)} on one order, it needs two signatures, "
+            "one of them a finance lead's.",
+            f"Refunds are normally given within {self.window_days} days of payment.",
+        ]
+
+
+class Draft(BaseModel):
+    text: str
+    author: str  # "template", or a model's name
+    note: str = ""  # why the template stood in for the model
+
+
+class Receipt(BaseModel):
+    """A refund as its provider reports it."""
+
+    reference: str
+    status: Literal["pending", "succeeded", "failed"]
+    amount: Decimal
+    failure: str = ""
+    key: str = ""  # of the call that made it
+
+
+class Revision(BaseModel):
+    """A draft that a reviewer sent back."""
+
+    draft: str
+    by: str
+    comment: str
+
+
+class Refund(Request):
+    intent: str = ""
+    payment: Payment | None = None
+    policy: Policy | None = None
+    flags: list[str] = []
+    draft: Draft | None = None
+    revisions: Annotated[list[Revision], append] = []
+    outcome: str = ""  # of the last node that had a choice to make
+    explanation: str = ""  # of an outcome that is not a payment
+    receipt: Receipt | None = None
+    polls: int = 0
+    emailed: bool = False

@@ -1,0 +1,115 @@
+"""Signoff as its users run it: real processes, started by its commands and reached over HTTP."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from tests.support import programs
+
+ROOT = Path(__file__).parents[2]
+SETTINGS = ("DJANGO_SETTINGS_MODULE", "DATABASE_URL", "SIGNOFF_SECRET_KEY")
+
+
+class Process:
+    def __init__(self, command, env, log):
+        self.log = log
+        with log.open("w") as output:
+            self.popen = subprocess.Popen(command, env=env, cwd=log.parent, stdout=output, stderr=subprocess.STDOUT)
+
+    def output(self):
+        return self.log.read_text()
+
+    def wait_for(self, text):
+        programs.eventually(lambda: text in self.output() or not self.is_alive(), what=text)
+        assert text in self.output(), self.output()
+        return self
+
+    def is_alive(self):
+        return self.popen.poll() is None
+
+    def send(self, number):
+        self.popen.send_signal(number)
+
+    def stop(self, number=signal.SIGTERM):
+        self.send(number)
+        return self.popen.wait(60)
+
+    def kill(self):
+        return self.stop(signal.SIGKILL)
+
+
+class Api(httpx.Client):
+    def items(self, path, **query):
+        """Every item of a list, over all of its pages."""
+        found, cursor = [], {}
+        while True:
+            page = self.get(path, params={"limit": 500, **query, **cursor}).raise_for_status().json()
+            found += page["items"]
+            if page["next"] is None:
+                return found
+            cursor = {"cursor": page["next"]}
+
+    def start(self, graph, input, **options):
+        return self.post("runs", json={"graph": graph, "input": input, **options}).raise_for_status().json()["id"]
+
+    def run(self, run_id):
+        return self.get(f"runs/{run_id}").raise_for_status().json()
+
+    def wait_for(self, run_id, *statuses):
+        return programs.eventually(lambda: (run := self.run(run_id))["status"] in statuses and run, what=statuses)
+
+    def decide(self, ticket, decision="approve", **more):
+        body = {"decision": decision, "resume_token": ticket["resume_token"], **more}
+        return self.post(f"tickets/{ticket['id']}/decision", json=body)
+
+
+class Product:
+    """One installation, in `folder`. Leaving it kills whatever it started."""
+
+    def __init__(self, folder, **env):
+        self.folder, self.port, self.processes, self.clients = folder, programs.free_port(), [], []
+        self.url = f"http://127.0.0.1:{self.port}"
+        inherited = {name: value for name, value in os.environ.items() if name not in SETTINGS}
+        self.env = inherited | {"SIGNOFF_HOME": str(folder / "home"), "PYTHONPATH": str(ROOT), **env}
+
+    def command(self, *words, stdin="", check=True, **env):
+        command = [sys.executable, str(ROOT / "manage.py"), *map(str, words)]
+        done = subprocess.run(command, env=self.env | env, cwd=self.folder, input=stdin, capture_output=True, text=True)
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    def spawn(self, *words, program=ROOT / "manage.py", **env):
+        log = self.folder / f"{words[0]}-{len(self.processes)}.log"
+        self.processes.append(Process([sys.executable, str(program), *map(str, words)], self.env | env, log))
+        return self.processes[-1]
+
+    def serve(self, command="serve", **env):
+        return self.spawn(command, "--port", self.port, **env).wait_for("is serving at")
+
+    def worker(self, *words, **env):
+        return self.spawn("worker", *words, **env).wait_for("Worker is running")
+
+    def member(self, name, *roles, tenant="shop"):
+        """Add a member, and return the API as they see it."""
+        flags = [word for role in roles for word in ("--role", role)]
+        self.command("adduser", name, "--tenant", tenant, *flags, "--password-stdin", stdin=f"{name}-password\n")
+        return self.api(name, tenant)
+
+    def api(self, name, tenant="shop"):
+        token = self.command("token", name, "--tenant", tenant).stdout.strip()
+        headers = {"Authorization": f"Bearer {token}"}
+        self.clients.append(Api(base_url=f"{self.url}/api/v1/", headers=headers, timeout=60, trust_env=False))
+        return self.clients[-1]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for client in self.clients:
+            client.close()
+        for process in self.processes:
+            process.kill()
