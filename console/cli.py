@@ -23,6 +23,7 @@ COMMANDS = {
     "adduser": "Add a member to a tenant",
     "token": "Print a new API token",
     "load-orders": "Load the orders that refunds are checked against",
+    "provider": "Choose who pays a tenant's refunds",
     "import": "Start a run for each row of a file",
     "trace": "Print a run's trace",
 }

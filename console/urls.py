@@ -1,5 +1,5 @@
 from django.contrib.auth.views import LogoutView
-from django.urls import path
+from django.urls import include, path
 
 from console import health
 from console.api import api
@@ -16,6 +16,7 @@ urlpatterns = [
     path("runs", runs.index, name="runs"),
     path("runs/new", start.form, name="start"),
     path("runs/<uuid:run_id>", runs.show, name="run"),
+    path("webhooks/", include("console.webhooks")),
     path("healthz", health.alive),
     path("api/v1/", api.urls),
 ]

@@ -1,6 +1,6 @@
 """Starting, cancelling and resuming runs. Each verb joins the caller's transaction."""
 
-from runner.runs.operating import cancel, resume
+from runner.runs.operating import alert, cancel, resume
 from runner.runs.starting import start, state
 
-__all__ = ["cancel", "resume", "start", "state"]
+__all__ = ["alert", "cancel", "resume", "start", "state"]

@@ -12,7 +12,7 @@ from runner.models import Member, Run
 from runner.models.call import CallStatus
 from runner.models.run import Status
 from runner.models.ticket import TicketStatus
-from runner.store import clock, doubt, moves, trace
+from runner.store import alerts, clock, doubt, moves, trace
 
 
 def cancel(run_id: UUID | str, *, by: people.Person) -> Run:
@@ -46,6 +46,12 @@ def resume(run_id: UUID | str, *, by: people.Person) -> Run:
         blamed.update(status=CallStatus.PENDING, setbacks=0, ended_run=False, ended_at=None)
         moves.requeue(run, "operator", by=operator.name)
         return run
+
+
+def alert(run_id: UUID, kind: str, message: str) -> None:
+    """Tell a run's operators and signers of news from outside, such as a payment that failed after the run ended."""
+    with moves.locked(run_id) as run:
+        alerts.alert(run, kind, message)
 
 
 @contextmanager

@@ -46,6 +46,7 @@ class ProviderChoice(models.Model):
     tenant = models.OneToOneField("runner.Tenant", models.CASCADE, primary_key=True, related_name="+")
     name = models.TextField()
     key_env = models.TextField(default="")  # the environment variable that holds the key, never the key
+    webhook_secret_env = models.TextField(default="")
 
 
 class Settlement(models.Model):

@@ -1,0 +1,92 @@
+"""The test database, real servers, and the cast: one shop's people, and a stranger from another."""
+
+import os
+from contextlib import ExitStack
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+from django.conf import settings
+from django.contrib.auth.models import User
+
+from runner import people, registry
+from runner.store import clock, wakeups
+from tests.support.product import Product
+from tests.support.servers import Postgres, Redis
+
+CAST = {
+    "rosa": ["requester"],
+    "fiona": ["finance"],
+    "frank": ["finance"],
+    "leo": ["finance_lead"],
+    "otto": ["operator"],
+    "ada": ["admin"],
+}
+ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgresql"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def redis_server():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request, tmp_path_factory):
+    database = settings.DATABASES["default"]
+    if ON_POSTGRES:
+        database["PORT"] = request.getfixturevalue("postgres").port
+    else:  # a file, since tools run in threads with connections of their own
+        database["TEST"]["NAME"] = str(tmp_path_factory.mktemp("sqlite") / "test.db")
+        database["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF"
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch):
+    """A graph that one test registers is unknown to the next, and no in-process message outlives its test."""
+    monkeypatch.setattr(registry, "_registered", {})
+    muted = wakeups.muted.set(True)
+    yield
+    wakeups.muted.reset(muted)
+
+
+@pytest.fixture
+def cast(db):
+    def member(name, tenant, roles):
+        return people.add_member(tenant, User.objects.create_user(name, f"{name}@example.com"), roles)[0]
+
+    members = {name: member(name, "shop", roles) for name, roles in CAST.items()}
+    stranger = member("stranger", "other", sorted({role for roles in CAST.values() for role in roles}))
+    return SimpleNamespace(**members, stranger=stranger)
+
+
+@pytest.fixture
+def later():
+    """`later(days=2)` moves this thread's clock on."""
+    before = clock.shift.set(timedelta())
+    yield lambda **span: clock.shift.set(clock.shift.get() + timedelta(**span))
+    clock.shift.reset(before)
+
+
+@pytest.fixture
+def product(tmp_path):
+    """An installation with nothing but Python: SQLite and the in-process broker."""
+    with Product(tmp_path) as installed:
+        yield installed
+
+
+@pytest.fixture
+def production(tmp_path, postgres, redis_server):
+    """A migrated installation on PostgreSQL and Redis."""
+    with ExitStack() as stack:
+        installed = stack.enter_context(
+            Product(tmp_path, DATABASE_URL=postgres.new_database(), REDIS_URL=redis_server.url)
+        )
+        installed.command("migrate")
+        yield installed
