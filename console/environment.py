@@ -5,6 +5,7 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -73,6 +74,28 @@ def seconds(name: str, default: float) -> float:
         if math.isfinite(value) and value > 0:
             return value
     raise ImproperlyConfigured(f"{name} must be a positive number of seconds, not {os.environ[name]!r}.")
+
+
+def count(name: str) -> int | None:
+    if not (given := text(name)):
+        return None
+    with suppress(ValueError):
+        if (value := int(given)) > 0:
+            return value
+    raise ImproperlyConfigured(f"{name} must be a positive whole number, not {given!r}.")
+
+
+def amount(name: str) -> Decimal | None:
+    if not (given := text(name)):
+        return None
+    with suppress(ArithmeticError):
+        if (value := Decimal(given)).is_finite() and value > 0:
+            return value
+    raise ImproperlyConfigured(f"{name} must be a positive number such as 0.50, not {given!r}.")
+
+
+def text(name: str) -> str:
+    return os.environ.get(name, "").strip()
 
 
 def names(name: str) -> list[str]:

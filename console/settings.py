@@ -14,6 +14,9 @@ SIGNOFF_GRAPHS = [
     "runner.workflows.refund.graph:graph",
     *environment.names("SIGNOFF_GRAPHS"),
 ]
+SIGNOFF_MODEL = environment.text("SIGNOFF_MODEL")  # its key stays in the environment: see docs/drafting.md
+SIGNOFF_BUDGET_TOKENS = environment.count("SIGNOFF_BUDGET_TOKENS")
+SIGNOFF_BUDGET_COST = environment.amount("SIGNOFF_BUDGET_COST")
 SIGNOFF_DEMO = False  # only `signoff demo` sets it, in its own process
 REDIS_URL = environment.url("REDIS_URL", "", "redis", "rediss")
 DATABASES = {"default": environment.database()}

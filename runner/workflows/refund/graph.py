@@ -1,7 +1,7 @@
 """The refund graph."""
 
 from runner import END, START, End, Graph, money
-from runner.workflows.refund import nodes
+from runner.workflows.refund import drafting, nodes
 from runner.workflows.refund.state import Refund, Request
 
 PAYMENT_FAILED = End("payment_failed", alert=True)
@@ -21,7 +21,7 @@ def outcome(state: Refund) -> str:
     return state.outcome
 
 
-graph = Graph("refund", Refund, input=Request, title=title)
+graph = Graph("refund", Refund, input=Request, title=title, versions=drafting.versions(), budget=drafting.budget())
 graph.add_node(nodes.classify)
 graph.add_node(nodes.look_up)
 graph.add_node(nodes.retrieve_policy)

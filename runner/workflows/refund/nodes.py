@@ -4,8 +4,7 @@ import re
 from datetime import timedelta
 
 from runner import Action, Call, CallFailed, Context, Decision, NotApproved, Refused, observation
-from runner.workflows.refund import policy
-from runner.workflows.refund.drafting import Brief, write_draft
+from runner.workflows.refund import drafting, policy
 from runner.workflows.refund.mail import email_customer
 from runner.workflows.refund.payments import follow_refund, issue_refund, look_up_payment
 from runner.workflows.refund.state import Policy, Receipt, Refund, Revision
@@ -50,7 +49,7 @@ def retrieve_policy(state: Refund, ctx: Context) -> Update:
 def draft(state: Refund, ctx: Context) -> Update:
     assert state.payment
     assert state.policy
-    brief = Brief(
+    brief = drafting.Brief(
         amount=state.amount,
         currency=state.currency,
         remaining=state.payment.paid - state.payment.refunded,
@@ -60,7 +59,7 @@ def draft(state: Refund, ctx: Context) -> Update:
         policy=state.policy,
         revisions=state.revisions,
     )
-    return {"draft": ctx.run(write_draft(brief=brief))}
+    return {"draft": drafting.write(ctx, brief)}
 
 
 def review(state: Refund, ctx: Context) -> Update:

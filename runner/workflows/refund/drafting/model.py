@@ -1,0 +1,113 @@
+"""One request to a model, through Pydantic AI. That is an optional extra, so it is imported only when used."""
+
+import asyncio
+from contextlib import suppress
+from datetime import timedelta
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from pydantic import BaseModel
+
+from runner import Call, Refused, TryLater, observation
+
+if TYPE_CHECKING:
+    from pydantic_ai import ModelResponse
+    from pydantic_ai.models import Model
+
+SECONDS = 45.0
+MOST_TOKENS = 1_000
+LONGEST_REPLY = 8_000  # characters, for a server that ignores MOST_TOKENS
+LONGEST_WAIT = 30.0  # seconds: the template is better than a refund that waits an hour for a rate limit
+ADVICE = {401: "Check the API key.", 403: "Check the API key.", 404: "Check SIGNOFF_MODEL and the server's address."}
+
+
+class Reply(BaseModel):
+    text: str
+    is_cut_off: bool
+
+
+def configured() -> str:
+    return getattr(settings, "SIGNOFF_MODEL", "")
+
+
+def require_usable(name: str) -> None:
+    """Raise `ImproperlyConfigured`, in one line, unless a client for the model can be built. It sends nothing."""
+    try:
+        import pydantic_ai  # noqa: F401
+    except ImportError:
+        raise ImproperlyConfigured("SIGNOFF_MODEL needs the `model` extra: pip install 'signoff[model]'.") from None
+    try:
+        _client(name)
+    except Exception as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        form = "" if ":" in name else " Write it as provider:model, such as openai:gpt-4.1-mini."
+        raise ImproperlyConfigured(f"SIGNOFF_MODEL cannot be used: {cause}.{form}") from None
+
+
+@observation(timeout=SECONDS + 15, retries=2)
+async def ask_model(call: Call, model: str, instructions: str, prompt: str) -> Reply:
+    """Each attempt is one request. Its key comes from the environment, so it is in no argument."""
+    try:
+        return await _ask(call, _client(model), instructions, prompt)
+    except Exception as error:
+        failure = _in_our_own_words(error)
+    # Raised out here, since the trace keeps an error's whole chain, and a provider's error may quote the key.
+    raise failure
+
+
+def _client(name: str) -> "Model":
+    from pydantic_ai.models import infer_model
+
+    model = infer_model(name)
+    sdk = getattr(model, "client", None)
+    if sdk is not None and hasattr(sdk, "max_retries"):
+        sdk.max_retries = 0  # or one attempt in the journal would be three requests on the bill
+    return model
+
+
+async def _ask(call: Call, model: "Model", instructions: str, prompt: str) -> Reply:
+    from pydantic_ai import ModelRequest
+    from pydantic_ai.direct import model_request
+
+    request = ModelRequest.user_text_prompt(prompt, instructions=instructions)
+    # The client's own timeout is per read, so a server that drips bytes would outlast it.
+    async with asyncio.timeout(SECONDS), model:
+        response = await model_request(model, [request], model_settings={"max_tokens": MOST_TOKENS, "timeout": SECONDS})
+    call.record(tokens=response.usage.total_tokens, cost=_cost(response))
+    text = _without_key(response.text or "", model).strip()
+    return Reply(text=text[:LONGEST_REPLY], is_cut_off=response.finish_reason == "length")
+
+
+def _cost(response: "ModelResponse") -> Decimal:
+    """In US dollars: what the provider reported, or else by the prices installed with Pydantic AI."""
+    if response.usage.cost is not None:
+        return response.usage.cost
+    try:
+        return response.cost().total_price
+    except (LookupError, ValueError):  # an unknown model, or a reply that gave no usage
+        return Decimal(0)
+
+
+def _without_key(text: str, model: "Model") -> str:
+    """A gateway may report a bad key as though the model had said it. A short key is a local server's placeholder."""
+    key = getattr(getattr(model, "client", None), "api_key", None)
+    return text.replace(key, "[key]") if isinstance(key, str) and len(key) >= 12 else text
+
+
+def _in_our_own_words(error: Exception) -> Exception:
+    from pydantic_ai.exceptions import ModelHTTPError
+
+    if isinstance(error, TimeoutError):
+        return TryLater(f"The model gave no answer within {SECONDS:g} seconds.")
+    if not isinstance(error, ModelHTTPError):
+        return TryLater(f"The model gave no usable answer ({type(error.__cause__ or error).__name__}).")
+    status = error.status_code
+    said = f"The model's server answered {status}. {ADVICE.get(status, '')}".strip()
+    if status < 500 and status not in (408, 409, 429):
+        return Refused(said)
+    with suppress(ValueError):
+        wait = float((error.headers or {}).get("retry-after", ""))
+        return TryLater(said, after=timedelta(seconds=min(wait, LONGEST_WAIT)) if wait > 0 else None)
+    return TryLater(said)
