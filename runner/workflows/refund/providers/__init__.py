@@ -1,12 +1,24 @@
 """Who pays a tenant's refunds."""
 
+from runner import TryLater
 from runner.workflows.refund.models import ProviderChoice
 from runner.workflows.refund.providers.base import Provider
 from runner.workflows.refund.providers.sandbox import Sandbox
+from runner.workflows.refund.providers.stripe import installation
 
 
 def for_tenant(tenant: str) -> Provider:
+    """Raises `TryLater` if this process cannot reach the provider: any other error would put a refund in doubt."""
     choice = ProviderChoice.objects.filter(tenant__slug=tenant).first()
     if choice is None or choice.name == Sandbox.name:
         return Sandbox()
-    raise LookupError(f"Tenant {tenant} is set to pay through {choice.name!r}, which is not a provider.")
+    if choice.name != "stripe":
+        raise TryLater(f"Tenant {tenant} is set to pay through {choice.name!r}, which is not a provider.")
+    try:
+        installation.require_sdk()
+        key = installation.api_key(choice.key_env)
+    except installation.NotSetUp as problem:
+        raise TryLater(str(problem)) from None
+    from runner.workflows.refund.providers.stripe.provider import Stripe
+
+    return Stripe(key)
