@@ -15,7 +15,9 @@ def note(tenant_id: int, run_id: UUID, receipt: Receipt, *, is_test_money: bool)
     now = {"status": receipt.status, "failure": receipt.failure}
     first = {"tenant_id": tenant_id, "run_id": run_id, "reference": receipt.reference, "is_test_money": is_test_money}
     _, is_new = Settlement.objects.get_or_create(key=receipt.key, defaults=first | now)
-    return is_new or bool(Settlement.objects.filter(key=receipt.key, status__in=EARLIER[receipt.status]).update(**now))
+    # By reference too: the failure of another refund that carries the same key must not mark this one as unpaid.
+    same = Settlement.objects.filter(key=receipt.key, reference=receipt.reference)
+    return is_new or bool(same.filter(status__in=EARLIER[receipt.status]).update(**now))
 
 
 def failed_among(keys: list[str]) -> set[str]:
