@@ -22,6 +22,7 @@ IN_WORDS = re.compile(
 def named_in(text: str, currency: str) -> set[Amount]:
     """A number is money if it has a currency's sign, code or name beside it, or has two decimal places."""
     symbol = unicodedata.normalize("NFKC", re.sub(r"[\d.,]+$", "", money.display(Decimal(1), currency))).strip()
+    text = re.sub(rf"(?i)(?<![a-z]){currency}(?![a-z])", currency, text)
     figure = re.compile(
         rf"(?:(?P<before>{re.escape(symbol)}|{SIGN}|\b[A-Z]{{3}}) ?)?(?P<number>{NUMBER})"
         rf"(?P<scale>(?i:k|m|bn| thousand| million| billion)\b)?(?: ?(?P<after>{UNIT}|[A-Z]{{3}}\b|{SIGN})(?! ?\d))?"

@@ -44,4 +44,5 @@ def _plain(text: str) -> str:
     """The text as it reads, without the emphasis and invisible characters that would split a phrase."""
     text = unicodedata.normalize("NFKC", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     kept = (c for c in text if c.isspace() or (c not in "*_`" and not unicodedata.category(c).startswith("C")))
-    return " ".join("".join(kept).split())
+    # A list item or a new line with a capital starts a sentence, or a condition above it would excuse it.
+    return " ".join(re.sub(r"\n(?=[ \t]{0,8}[-•A-Z])", " ; ", "".join(kept).strip()).split())
