@@ -16,6 +16,7 @@ urlpatterns = [
     path("runs", runs.index, name="runs"),
     path("runs/new", start.form, name="start"),
     path("runs/<uuid:run_id>", runs.show, name="run"),
+    path("import/", include("console.imports.urls")),
     path("webhooks/", include("console.webhooks")),
     path("healthz", health.alive),
     path("api/v1/", api.urls),

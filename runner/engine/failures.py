@@ -40,11 +40,10 @@ def is_outage(error: BaseException) -> bool:
 
 
 def describe(error: BaseException) -> str:
-    return (
-        "".join(traceback.format_exception_only(error))
-        .strip()
-        .removeprefix("runner.graph.exceptions.")[:_LONGEST_ERROR]
-    )
+    try:
+        return f"{type(error).__name__}: {error}".removesuffix(": ")[:_LONGEST_ERROR]
+    except Exception:  # its __str__ is broken too
+        return type(error).__name__
 
 
 def traceback_of(error: BaseException | None) -> str:

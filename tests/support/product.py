@@ -2,11 +2,14 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import httpx
+import psycopg
 
 from tests.support import programs
 
@@ -104,6 +107,11 @@ class Product:
         headers = {"Authorization": f"Bearer {token}"}
         self.clients.append(Api(base_url=f"{self.url}/api/v1/", headers=headers, timeout=60, trust_env=False))
         return self.clients[-1]
+
+    def query(self, sql):
+        url = self.env.get("DATABASE_URL")
+        with closing(psycopg.connect(url) if url else sqlite3.connect(self.folder / "home/signoff.db")) as database:
+            return database.execute(sql).fetchall()
 
     def __enter__(self):
         return self

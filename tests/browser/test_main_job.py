@@ -1,0 +1,40 @@
+import signal
+
+from playwright.sync_api import expect
+
+
+def test_a_refund_is_approved_after_a_restart_and_paid_without_a_reload(demo, sign_in):
+    page = sign_in("fiona")
+    expect(page.locator("tbody tr")).to_have_count(12)
+    page.get_by_role("link", name="Maya Okafor").click()
+
+    assert demo.process.stop(signal.SIGINT) == 0
+    web = demo.serve("demo")
+    page.get_by_role("button", name="Refund £64.50").click()
+    page.evaluate("window.sameDocument = true")
+    expect(page.get_by_role("heading", name="Paid")).to_be_visible()
+    assert page.evaluate("window.sameDocument")
+    assert web.is_alive()
+
+    ada = demo.api("ada", "demo")
+    (run,) = ada.items("runs", key="sample-10482")
+    ada.wait_for(run["id"], "done")
+    nodes = [item["name"] for item in ada.items(f"runs/{run['id']}/trace") if item["kind"] == "node"]
+    assert nodes == ["classify", "look_up", "retrieve_policy", "draft", "review", "review", "pay", "settle", "notify"]
+    assert demo.query("SELECT units FROM refund_sandboxrefund") == [(6450,)]
+    assert len(ada.items("runs")) == 12
+
+
+def test_a_new_request_reaches_an_open_inbox_and_can_be_rejected(sign_in):
+    fiona, rosa = sign_in("fiona"), sign_in("rosa")
+    rosa.get_by_role("link", name="New run").first.click()
+    for label, text in {"Order": "10510", "Amount": "20", "Currency": "gbp", "Reason": "<b>Late</b>"}.items():
+        rosa.get_by_label(label).fill(text)
+    rosa.get_by_role("button", name="Start").click()
+    expect(rosa.get_by_text("For sign-off")).to_be_visible()
+
+    expect(fiona.locator("tbody tr").last).to_contain_text("<b>Late</b>")
+    fiona.get_by_role("link", name="Nadia Haddad").click()
+    fiona.get_by_label("Comment").fill("It came on time.")
+    fiona.get_by_role("button", name="Reject").click()
+    expect(rosa.get_by_text("Rejected by fiona. It came on time")).to_be_visible()
