@@ -27,6 +27,7 @@ You will be refunded shortly.
 The customer will be fully reimbursed.
 The customer will receive a full refund.
 The refund will be issued tomorrow.
+The refund will be given to the customer.
 A refund of £64.50 will be processed.
 The money will be in your account by Friday.
 The funds should arrive in three days.
@@ -84,6 +85,7 @@ The customer was told that we will refund the postage.
 The customer paid twice.
 The payment was made 120 days ago.
 The order was paid in full.
+A refund is normally granted within 90 days of payment.
 Refunds are normally given within 90 days of payment.
 The refund will need two signatures.
 The reviewer will have to check the payment.

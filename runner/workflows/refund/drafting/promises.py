@@ -8,12 +8,13 @@ PAY = r"(?:refund|reimburs|repay|repaid|pay|paid|credit|compensat)(?:e|ed|ing)?"
 MOVE = (
     r"(?:issu|process|send|sent|return|transferr?|approv|authori[sz]|grant|giv|initiat|releas|arrang)(?:e|ed|en|ing)?"
 )
-MOVED = r"(?:issued|processed|sent|returned|transferred|approved|authori[sz]ed|granted|initiated|released|paid)"
+MOVED = r"(?:issued|processed|sent|returned|transferred|approved|authori[sz]ed|granted|given|initiated|released|paid)"
 SETTLED = rf"(?:{MOVED}|guaranteed|confirmed)"
 GET = r"(?:receiv(?:e|ing)|get(?:ting)?|see|have(?! to)|provide|make)"
 UNDENIED = r"(?<!not )(?<!never )(?<!n't )(?<!no )"
-# Only words that add force may come between, so that "will not refund" is no promise.
-SURELY = r"(?:(?:\w+ly|now|soon|also|already|just|still|then|hereby|of course|go ahead and|be (?:happy|glad) to) ){0,2}"
+# Only words that add force may come between: neither "will not refund" nor "is normally granted" is a promise.
+ADVERB = r"(?!normally|usually|typically|generally|rarely|only|possibly|probably|likely)\w+ly"
+SURELY = rf"(?:(?:{ADVERB}|now|soon|also|already|just|still|then|hereby|of course|go ahead and|be (?:happy|glad) to) ){{0,2}}"
 WILL = rf"(?:\bwill|\bshall|'ll|\bgoing to|\babout to) {SURELY}"
 UNADVISED = r"(?<!recommend )(?<!recommend that )(?<!suggest )(?<!suggest that )(?<!should )"
 WE_HAVE = rf"{UNADVISED}\b(?:we|i)(?: have|'ve| are|'re| am|'m)? {SURELY}"
