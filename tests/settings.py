@@ -2,8 +2,9 @@
 
 import os
 
-for name in ("REDIS_URL", "EMAIL_URL", "SIGNOFF_GRAPHS", "SIGNOFF_MODEL", "SIGNOFF_URL", "SIGNOFF_LEASE_SECONDS"):
-    os.environ.pop(name, None)
+for name in list(os.environ):
+    if name.startswith(("SIGNOFF_", "STRIPE_")) or name in ("REDIS_URL", "EMAIL_URL"):
+        del os.environ[name]
 os.environ["SIGNOFF_SECRET_KEY"] = "only for tests"
 os.environ["DATABASE_URL"] = {
     "sqlite": "sqlite:///unused",

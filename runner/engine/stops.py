@@ -52,7 +52,7 @@ def finish(lease: Lease, graph: Graph[Any], point: Point, rows: Sequence[models.
         done = trace.entry(run, "graph", "done", stop_reason=end.reason)
         done.step = point.step
         lease.write(*rows, done, **moves.changes(run, Status.DONE, end.reason, step=point.step, lapses=0))
-        if end.alert:
+        if end.alert and not run.alerts.filter(kind=end.reason).exists():  # a webhook may have told them already
             alerts.alert(run, end.reason, f"The run ended as {end.reason.replace('_', ' ')}: {run.title}")
         evals.record(run, graph, point)
 

@@ -191,7 +191,7 @@ def test_a_server_without_the_sdk_says_what_to_install(stripe, failed, monkeypat
 
 def test_a_served_installation_pays_through_stripe_and_hears_of_the_failure(stripe, product):
     product.env |= stripe.env
-    rosa, fiona = product.member("rosa", "requester"), product.member("fiona", "finance")
+    rosa, fiona = product.members(rosa="requester", fiona="finance")
     orders = "order,customer,paid_at,amount,currency,payment_id\n7,Maya,2026-01-05,200.00,GBP,pi_1\n"
     (product.folder / "orders.csv").write_text(orders)
     product.command("load-orders", "orders.csv", "--tenant", "shop")

@@ -25,8 +25,7 @@ no-order,Z,1.00,GBP,Cancelled
 @pytest.mark.parametrize("installation", ["product", "production"])
 def test_a_file_of_refunds_is_approved_and_paid(request, installation):
     shop = request.getfixturevalue(installation)
-    shop.member("rosa", "requester")
-    fiona, leo, ada = shop.member("fiona", "finance"), shop.member("leo", "finance_lead"), shop.member("ada", "admin")
+    _, fiona, leo, ada = shop.members(rosa="requester", fiona="finance", leo="finance_lead", ada="admin")
     processes = [shop.serve()] if installation == "product" else [shop.serve("web"), shop.worker(), shop.worker()]
     (shop.folder / "orders.csv").write_text(ORDERS)
     (shop.folder / "requests.csv").write_text(REQUESTS)

@@ -16,12 +16,23 @@ from tests.support import programs
 ROOT = Path(__file__).parents[2]
 SETTINGS = ("DJANGO_SETTINGS_MODULE", "DATABASE_URL", "SIGNOFF_SECRET_KEY")
 
+# In one process, where `adduser` and `token` would take two for each person.
+ADD_MEMBERS = """
+from django.core.management import call_command
+from io import StringIO
+for name, roles in {roles!r}.items():
+    call_command("adduser", name, tenant={tenant!r}, role=roles.split(), stdout=StringIO())
+    call_command("token", name, tenant={tenant!r})
+"""
+
 
 class Process:
     def __init__(self, command, env, log):
         self.log = log
         with log.open("w") as output:
-            self.popen = subprocess.Popen(command, env=env, cwd=log.parent, stdout=output, stderr=subprocess.STDOUT)
+            self.popen = subprocess.Popen(
+                command, env=env, cwd=log.parent, stdout=output, stderr=subprocess.STDOUT, start_new_session=True
+            )
 
     def output(self):
         return self.log.read_text()
@@ -42,7 +53,10 @@ class Process:
         return self.popen.wait(60)
 
     def kill(self):
-        return self.stop(signal.SIGKILL)
+        """With any children."""
+        if self.is_alive():
+            os.killpg(self.popen.pid, signal.SIGKILL)
+        return self.popen.wait(60)
 
 
 class Api(httpx.Client):
@@ -96,14 +110,12 @@ class Product:
     def worker(self, *words, **env):
         return self.spawn("worker", *words, **env).wait_for("Worker is running")
 
-    def member(self, name, *roles, tenant="shop"):
-        """Add a member, and return the API as they see it."""
-        flags = [word for role in roles for word in ("--role", role)]
-        self.command("adduser", name, "--tenant", tenant, *flags, "--password-stdin", stdin=f"{name}-password\n")
-        return self.api(name, tenant)
+    def members(self, tenant="shop", **roles):
+        """Add people, or give them more roles, and return the API as each of them sees it."""
+        tokens = self.command("shell", "-v0", "-c", ADD_MEMBERS.format(tenant=tenant, roles=roles)).stdout.split()
+        return [self.api(token) for token in tokens]
 
-    def api(self, name, tenant="shop"):
-        token = self.command("token", name, "--tenant", tenant).stdout.strip()
+    def api(self, token):
         headers = {"Authorization": f"Bearer {token}"}
         self.clients.append(Api(base_url=f"{self.url}/api/v1/", headers=headers, timeout=60, trust_env=False))
         return self.clients[-1]
@@ -111,7 +123,9 @@ class Product:
     def query(self, sql):
         url = self.env.get("DATABASE_URL")
         with closing(psycopg.connect(url) if url else sqlite3.connect(self.folder / "home/signoff.db")) as database:
-            return database.execute(sql).fetchall()
+            rows = database.execute(sql).fetchall()
+            database.commit()
+            return rows
 
     def __enter__(self):
         return self

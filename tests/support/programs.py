@@ -32,11 +32,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def eventually(condition, seconds=60, what=None):
+def eventually(condition, seconds=60, what=None, pause=0.05):
     """Wait for another process, and return what `condition` gave. The limit only ends a test that would hang."""
     ends = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > ends:
             raise AssertionError(f"Gave up waiting for {what or condition}")
-        time.sleep(0.05)
+        time.sleep(pause)
     return result

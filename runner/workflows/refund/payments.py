@@ -74,4 +74,5 @@ def _ask(call: Call, key: str, order: str, question: Callable[[Provider, Order],
     provider, payment = providers.for_tenant(call.tenant), _order(call, order)
     receipt = question(provider, payment).model_copy(update={"key": key})
     settlements.note(payment.tenant_id, call.run_id, receipt, is_test_money=provider.is_test_money)
-    return receipt
+    # A webhook may have brought news of its failure while this answer was on its way.
+    return receipt.model_copy(update={"status": "failed"}) if settlements.failed_among([key]) else receipt

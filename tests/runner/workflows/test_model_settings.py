@@ -55,10 +55,7 @@ def test_with_no_model_the_extra_is_not_needed(product, without_the_extra):
 
 def test_a_served_refund_has_the_model_s_draft_and_labels_and_the_set_budget(product, fake, tmp_path):
     (tmp_path / "orders.csv").write_text("order,customer,paid_at,amount,currency\n1001,Maya,2020-01-02,200.00,GBP\n")
-    product.command(
-        "adduser", "rosa", "--tenant", "shop", "--role", "requester", "--password-stdin", stdin="rosa-password\n"
-    )
-    rosa = product.api(product.command("token", "rosa", "--tenant", "shop").stdout.strip())
+    (rosa,) = product.members(rosa="requester")
     product.command("load-orders", "orders.csv", "--tenant", "shop")
     server = product.serve(SIGNOFF_BUDGET_TOKENS="400", SIGNOFF_BUDGET_COST="0.25")
     request = {"order": "1001", "amount": "10.00", "currency": "GBP"}

@@ -1,0 +1,57 @@
+"""Keeps real `signoff worker` processes alive. They are forked, so one that is killed is back in a moment.
+
+    nursery.py COUNT CONCURRENCY
+
+With PROVIDER_KIND, `issue_refund` is declared as for a provider that has fewer safeguards.
+"""
+
+import os
+import sys
+from datetime import timedelta
+from importlib import import_module
+
+import django
+
+
+def prepare():
+    os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
+    django.setup()
+    for module in ("stripe", "console.management.commands.worker", "celery.worker.consumer", "kombu.transport.redis"):
+        import_module(module)
+    from runner import registry
+    from runner.workflows.refund.mail import email_customer
+    from runner.workflows.refund.payments import issue_refund
+    from tests.durability import probes
+
+    registry.loaded()
+    kind = os.environ.get("PROVIDER_KIND", "keys")
+    if kind != "keys":
+        issue_refund.key_lifetime = None
+    if kind == "neither":
+        issue_refund.reconciler = None
+    # An operator must wait this long before answering "did not happen".
+    issue_refund.timeout = email_customer.timeout = timedelta(seconds=8)
+    probes.install()
+
+
+def main(count, concurrency):
+    prepare()
+    from django.core.management import call_command
+
+    children = set()
+    while True:
+        while len(children) < count:
+            if not (pid := os.fork()):
+                try:
+                    call_command("worker", concurrency=concurrency)
+                finally:
+                    os._exit(1)  # the database was away, say
+            children.add(pid)
+            print(f"born {pid}", flush=True)
+        pid, _ = os.wait()
+        children.discard(pid)
+        print(f"died {pid}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,77 @@
+"""Planted in the nursery's workers: a log of every boundary that a run passes, and SIGKILL at a chosen one.
+
+A boundary is the moment just before or after a commit, or just before or after a tool's own code. The file
+`doom/RUN` holds the number of the boundary to die at. `passed/RUN` lists the boundaries, over all of its workers.
+"""
+
+import os
+import signal
+import time
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
+
+from runner import engine
+from runner.engine import attempts
+
+current_run = ContextVar("current_run", default=None)
+
+
+def boundary(label):
+    if (run_id := current_run.get()) is None:
+        return
+    log, doom = Path("passed", str(run_id)), Path("doom", str(run_id))
+    with log.open("a") as file:
+        file.write(f"{time.time():.6f} {label}\n")
+    if doom.exists() and int(doom.read_text()) == len(log.read_text().splitlines()):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+@contextmanager
+def around(what):
+    boundary(f"before {what}")
+    yield
+    boundary(f"after {what}")
+
+
+def install():
+    advance, commit = engine.advance, BaseDatabaseWrapper.commit
+
+    def watched_advance(run_id):
+        token = current_run.set(run_id)
+        attempts.substitute.set(watched_tool)
+        try:
+            advance(run_id)
+        finally:
+            current_run.reset(token)
+
+    def watched_commit(self):
+        with around("commit"):
+            commit(self)
+
+    engine.advance, BaseDatabaseWrapper.commit = watched_advance, watched_commit
+    connection_created.connect(watch_statements)
+
+
+def watched_tool(tool):
+    def watched(call, **args):
+        with around(tool.name):
+            return attempts.awaited(tool.function(call, **args))
+
+    return watched
+
+
+def watch_statements(connection, **_):
+    if watched_statement not in connection.execute_wrappers:
+        connection.execute_wrappers.append(watched_statement)
+
+
+def watched_statement(execute, sql, params, many, context):
+    """Outside a transaction, a statement that writes is a commit."""
+    if context["connection"].in_atomic_block or not sql.startswith(("INSERT", "UPDATE", "DELETE", "WITH")):
+        return execute(sql, params, many, context)
+    with around("commit"):
+        return execute(sql, params, many, context)

@@ -1,0 +1,31 @@
+"""A mail server on loopback."""
+
+from email import message_from_bytes, policy
+
+from aiosmtpd.controller import Controller
+
+from tests.support.programs import free_port
+
+
+class FakeMail:
+    def __init__(self):
+        self.messages, self.port = [], free_port()
+        self.replies = []  # given to the next messages, in place of taking them
+        self.env = {"EMAIL_URL": f"smtp://127.0.0.1:{self.port}"}
+
+    async def handle_DATA(self, server, session, envelope):
+        if self.replies:
+            return self.replies.pop(0)
+        self.messages.append(message_from_bytes(envelope.content, policy=policy.default))
+        return "250 OK"
+
+    def to(self, address):
+        return [message for message in self.messages if message["To"] == address]
+
+    def __enter__(self):
+        self.controller = Controller(self, hostname="127.0.0.1", port=self.port, ready_timeout=60)
+        self.controller.start()
+        return self
+
+    def __exit__(self, *_):
+        self.controller.stop()
