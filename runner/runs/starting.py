@@ -13,7 +13,7 @@ from runner.graph import encoding
 from runner.graph.builder import Graph
 from runner.graph.routes import START, Position
 from runner.graph.state import Stored
-from runner.models import Member, Run, Tenant
+from runner.models import Checkpoint, Member, Run, Tenant, TraceEntry
 from runner.store import checkpoints, clock, moves, wakeups
 
 LONGEST_NAME = 200
@@ -31,32 +31,19 @@ def start(
     on_behalf_of: people.Person | None = None,
 ) -> Run:
     """Queue a run. A `key` that was used before gives the earlier run, whose `is_repeat` is then true."""
-    graph = _resolve(graph)
+    graph = resolve(graph)
     home = people.find_tenant(tenant)
     request = read_input(graph, input)
-    now = clock.now()
-    run = Run(
-        tenant=home,
-        graph=graph.name,
-        version=graph.version,
-        key=checked_name("key", key),
-        thread=checked_name("thread", thread),
-        input_digest=_digest(request),
-        title=graph.title(request)[:LONGEST_NAME],
-        requester=None if by is None else _requester(home, by),
-        on_behalf_of=None if on_behalf_of is None else _principal(home, on_behalf_of),
-        due_at=now + moves.DELIVERY,
-        created_at=now,
-        moved_at=now,
-    )
+    run = new_run(graph, request, home, key)
+    run.thread = checked_name("thread", thread)
+    run.requester = None if by is None else requester(home, by)
+    run.on_behalf_of = None if on_behalf_of is None else _principal(home, on_behalf_of)
     if earlier := _earlier(run):
         return earlier
     try:
         with transaction.atomic():
             run.save(force_insert=True)  # first, since it takes the thread
-            state = _first_state(graph, request, run)
-            position = graph.routes.follow(Position((START,)), lambda: graph.state.load(state))
-            for row in checkpoints.first(run, graph, state, position):
+            for row in first_rows(graph, run, first_state(graph, request, run)):
                 row.save(force_insert=True)
     except IntegrityError:
         if earlier := _earlier(run):
@@ -92,7 +79,28 @@ def state(run: Run, step: int | None = None) -> Stored:
     return checkpoints.read(run, step).state
 
 
-def _resolve(graph: Graph[Any] | str) -> Graph[Any]:
+def new_run(graph: Graph[Any], request: BaseModel, tenant: Tenant, key: str | None) -> Run:
+    """Queued, and not yet saved."""
+    now = clock.now()
+    return Run(
+        tenant=tenant,
+        graph=graph.name,
+        version=graph.version,
+        key=checked_name("key", key),
+        input_digest=_digest(request),
+        title=graph.title(request)[:LONGEST_NAME],
+        due_at=now + moves.DELIVERY,
+        created_at=now,
+        moved_at=now,
+    )
+
+
+def first_rows(graph: Graph[Any], run: Run, state: Stored) -> tuple[Checkpoint, TraceEntry]:
+    position = graph.routes.follow(Position((START,)), lambda: graph.state.load(state))
+    return checkpoints.first(run, graph, state, position)
+
+
+def resolve(graph: Graph[Any] | str) -> Graph[Any]:
     if isinstance(graph, str):
         return registry.get(graph)
     if registry.loaded().get((graph.name, graph.version)) is not graph:
@@ -100,7 +108,7 @@ def _resolve(graph: Graph[Any] | str) -> Graph[Any]:
     return graph
 
 
-def _requester(tenant: Tenant, by: people.Person) -> Member:
+def requester(tenant: Tenant, by: people.Person) -> Member:
     member = people.find_member(tenant.pk, by)
     if member is None:
         raise Forbidden(f"{by} is not a member of {tenant}.")
@@ -124,8 +132,11 @@ def _digest(request: BaseModel) -> str:
 
 def _earlier(run: Run) -> Run | None:
     earlier = run.key and Run.objects.filter(tenant=run.tenant, key=run.key, graph=run.graph).first()
-    if not earlier:
-        return None
+    return as_repeat(run, earlier) if earlier else None
+
+
+def as_repeat(run: Run, earlier: Run) -> Run:
+    """The earlier run with this key, provided that it was asked the same thing."""
     if (earlier.input_digest, earlier.thread, earlier.on_behalf_of_id) != (
         run.input_digest,
         run.thread,
@@ -136,10 +147,9 @@ def _earlier(run: Run) -> Run | None:
     return earlier
 
 
-def _first_state(graph: Graph[Any], request: BaseModel, run: Run) -> Stored:
+def first_state(graph: Graph[Any], request: BaseModel, run: Run) -> Stored:
     values = {name: getattr(request, name) for name in type(request).model_fields}
-    others = Run.objects.filter(tenant=run.tenant, thread=run.thread).exclude(pk=run.pk)
-    last = others.order_by("-created_at").first() if run.thread else None
+    last = _last_in_thread(run) if run.thread else None
     try:
         if last is None:
             return graph.state.store(values)
@@ -149,3 +159,7 @@ def _first_state(graph: Graph[Any], request: BaseModel, run: Run) -> Stored:
         return graph.state.merge(inherited, [(START, {name: values[name] for name in request.model_fields_set})])
     except ValidationError as error:
         raise Invalid.from_validation(error) from None
+
+
+def _last_in_thread(run: Run) -> Run | None:
+    return Run.objects.filter(tenant=run.tenant, thread=run.thread).exclude(pk=run.pk).order_by("-created_at").first()

@@ -1,28 +1,19 @@
-from pathlib import Path
 from typing import Any
 
-from django.core.management import CommandParser
-
-from console.imports import loading, tables
-from console.management.base import SignoffCommand, progress
+from console.imports import targets
+from console.imports.terminal import FileCommand, listed
 from runner import people
 from runner.errors import Invalid
-from runner.workflows.refund.orders import OrderRow
 
 
-class Command(SignoffCommand):
+class Command(FileCommand):
     help = (
         "Load orders from a file with order, customer, paid_at, amount and currency; optionally email and payment_id."
     )
 
-    def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("file", type=Path)
-        parser.add_argument("--tenant", required=True)
-
     def handle(self, *args: Any, **options: Any) -> None:
-        tenant = people.find_tenant(options["tenant"])
-        rows = tables.read(options["file"], OrderRow)
-        refused = loading.load_orders(tenant, progress(rows, "Loading"))
-        self.stdout.write(f"Loaded {len(rows) - len(refused):,} orders.")
-        if refused:
-            raise Invalid(tables.listed("These orders were left as they were", refused))
+        if outcome := self.take(targets.Orders(people.find_tenant(options["tenant"])), options):
+            repeats = f" {len(outcome.repeated):,} rows repeated one above them." if outcome.repeated else ""
+            self.stdout.write(f"Loaded {outcome.added:,} orders.{repeats}")
+            if outcome.refused:
+                raise Invalid(listed("These orders were left as they were", outcome.refused))

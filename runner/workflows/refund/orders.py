@@ -38,7 +38,7 @@ def find(tenant: str, number: str) -> Order | None:
     return Order.objects.filter(tenant__slug=tenant, number=number).first()
 
 
-def save(tenant_id: int, rows: Sequence[OrderRow]) -> dict[int, str]:
+def save(tenant_id: int, rows: Sequence[OrderRow], *, dry_run: bool = False) -> dict[int, str]:
     """Add or update orders, and say by index why each of the others was left alone.
 
     What an order paid is never changed: refunds may have been approved or paid against it.
@@ -55,6 +55,8 @@ def save(tenant_id: int, rows: Sequence[OrderRow]) -> dict[int, str]:
             refused[index] = f"Order {row.order} is already loaded with the payment {earlier.payment_id}."
         else:
             orders[row.order] = _order(tenant_id, row, earlier)
+    if dry_run:
+        return refused
     Order.objects.bulk_create(
         [order for order in orders.values() if order.pk is None],
         update_conflicts=True,

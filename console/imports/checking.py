@@ -1,0 +1,141 @@
+"""Reading a whole file and judging every row, before anything is saved."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
+from decimal import Decimal
+from itertools import islice
+from typing import IO, Any
+
+from pydantic import BaseModel, ValidationError
+
+from console.imports import files, limits
+from console.imports.files import Record
+from console.imports.keys import Keys
+from console.imports.reading import asides, columns, headers
+from console.imports.reading.cells import CellReader, quoted
+from console.imports.reading.columns import Layout
+from console.imports.reading.conventions import Conventions
+from console.imports.reading.fields import AMOUNT, CURRENCY
+from console.imports.reading.questions import Choices, Question
+from console.imports.spool import BATCH, Spool
+from console.imports.targets import Row, Target
+from runner.errors import Invalid
+
+Progress = Callable[[Iterable[Any], str], Iterable[Any]]  # passes the items on, and shows how far the work is
+
+
+@dataclass
+class Report:
+    layout: Layout
+    rows: Spool[Row]  # the good ones
+    questions: list[Question] = field(default_factory=list)
+    bad: dict[int, str] = field(default_factory=dict)  # by line
+    asides: dict[int, str] = field(default_factory=dict)  # by line
+    repeated: set[int] = field(default_factory=set)  # the lines of good rows that would add nothing
+    totals: dict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))  # of the others, by currency
+
+    @property
+    def is_settled(self) -> bool:
+        """Until it is, no row has been judged."""
+        return not self.layout.gaps and all(question.answer for question in self.questions)
+
+
+@contextmanager
+def check(
+    file: IO[bytes], target: Target, choices: Choices, progress: Progress, zone: tzinfo = UTC
+) -> Iterator[Report]:
+    with closing(Spool[Record]()) as records, closing(Spool[Row]()) as rows:
+        with files.open_sheets(file) as sheets:
+            table, which = headers.find(sheets, target.fields, choices.answers.get("sheet", ""))
+            is_found = which is None or which.answer
+            layout = columns.lay_out(table, target.fields, choices.columns) if is_found else Layout(table, [])
+            report = Report(layout, rows, [which] if which else [])
+            if report.is_settled:
+                _gather(report, records, progress)
+        if report.is_settled:
+            conventions = Conventions(layout, choices.answers)
+            for record in progress(records, "Reading values"):
+                conventions.notice(record)
+            report.questions += conventions.questions()
+            if report.is_settled:
+                _judge(
+                    report, target, _rows(report, target, CellReader(conventions, zone), progress(records, "Checking"))
+                )
+        yield report
+
+
+def _gather(report: Report, records: Spool[Record], progress: Progress) -> None:
+    table = report.layout.table
+    with closing(table.sheet.records()) as found:
+        for record in progress(found, "Reading"):
+            if record.line <= table.line:
+                continue
+            if kind := asides.kind_of(record, report.layout):
+                report.asides[record.line] = kind
+            else:
+                records.append(record)
+            if max(len(records), len(report.asides)) > limits.MOST_ROWS:
+                raise limits.too_many_rows()
+    if not records:
+        raise Invalid(f"There are no rows under the header on line {table.line}.")
+
+
+def _rows(report: Report, target: Target, reader: CellReader, records: Iterable[Record]) -> Iterator[Row]:
+    keys = Keys(next(each.label for each in target.fields if each.name == target.key))
+    sums: dict[object, Decimal] = defaultdict(Decimal)
+    for record in records:
+        try:
+            values = reader.values(record)
+            given = values.get(target.key) if target.key in target.model.model_fields else values.pop(target.key, "")
+            key, is_repeat = keys.take(record.line, str(given or ""), _validated(target, values))
+        except Invalid as error:
+            if asides.is_bare_total(record, report.layout, [*sums.values(), sum(sums.values(), Decimal())]):
+                report.asides[record.line] = asides.TOTALS
+            else:
+                report.bad[record.line] = error.message
+        else:
+            if is_repeat:
+                report.repeated.add(record.line)
+            sums[values.get(CURRENCY)] += _amount(target, values)
+            yield Row(record.line, key, values)
+
+
+def _judge(report: Report, target: Target, rows: Iterator[Row]) -> None:
+    """Against what is already stored."""
+    while batch := list(islice(rows, BATCH)):
+        outcome = target.save(batch, dry_run=True)
+        report.bad |= outcome.refused
+        report.repeated |= outcome.repeated
+        report.repeated.difference_update(outcome.refused)
+        for row in batch:
+            if row.line not in outcome.refused:
+                report.rows.append(row)
+                if row.line not in report.repeated and (amount := _amount(target, row.values)):
+                    report.totals[str(row.values.get(CURRENCY, ""))] += amount
+    report.bad = dict(sorted(report.bad.items()))
+
+
+def _amount(target: Target, values: dict[str, Any]) -> Decimal:
+    is_number = any(each.name == AMOUNT and each.kind == "number" for each in target.fields)
+    return Decimal(values[AMOUNT]) if is_number else Decimal()
+
+
+def _validated(target: Target, values: dict[str, Any]) -> BaseModel:
+    try:
+        return target.model.model_validate(values, strict=False, by_name=True, by_alias=False)
+    except ValidationError as error:
+        labels, causes = {each.name: each.label for each in target.fields}, []
+        for place, cause in Invalid.from_validation(error).fields.items():
+            name = place.partition(".")[0]
+            if name in labels and name not in values:
+                cause = f"{labels[name]} is blank"
+            elif name in labels and cause.startswith(("Input ", "String ", "must ")):
+                cause = f"{labels[name]} {quoted(str(values[name]))} {re.sub('^(Input|String) ', '', cause)}"
+            elif name in labels:
+                cause = f"{labels[name]}: {cause}"
+            causes.append(f"{cause[:300].rstrip('.')}.")
+        raise Invalid(" ".join(causes)) from None

@@ -1,0 +1,76 @@
+"""Which column holds which field."""
+
+from dataclasses import dataclass, field
+
+from console.imports.files import Cell, Record
+from console.imports.reading.fields import AMOUNT, CURRENCY, Field, spelled, split_currency
+from console.imports.reading.headers import Table
+from runner.errors import Invalid
+
+# Between two columns for one of these, the likelier is taken: no money turns on it.
+DESCRIPTIVE = {"customer", "reason", "email", "paid_at"}
+
+
+@dataclass
+class Layout:
+    table: Table
+    fields: list[Field]
+    columns: dict[str, int] = field(default_factory=dict)  # by field
+    gaps: dict[str, str] = field(default_factory=dict)  # by field, why someone must choose its column
+
+    def cell(self, record: Record, name: str) -> Cell:
+        return record.at(self.columns.get(name))
+
+    def has(self, name: str) -> bool:
+        return any(each.name == name for each in self.fields)
+
+    def currency_in_header(self, name: str) -> str:
+        return split_currency(self.table.headers[self.columns[name]])[1]
+
+
+def lay_out(table: Table, fields: list[Field], chosen: dict[str, str | int | None]) -> Layout:
+    layout = Layout(table, fields)
+    if unknown := [name for name in chosen if not layout.has(name)]:
+        raise Invalid(f"There is no field {unknown[0]!r}. The fields are: {', '.join(each.name for each in fields)}.")
+    layout.columns = {name: _position(table, column) for name, column in chosen.items() if column is not None}
+    for each in fields:
+        found = [] if each.name in chosen else _candidates(layout, each)
+        if len(found) == 1:
+            layout.columns[each.name] = found[0]
+        elif found:
+            rivals = " and ".join(f"{table.headers[column]!r} (column {column + 1})" for column in found)
+            layout.gaps[each.name] = f"{rivals} could each be the {each.label.lower()}."
+        # A currency may also come from the amounts' signs, or from an answer.
+        elif each.required and each.name not in layout.columns and each.name != CURRENCY:
+            layout.gaps[each.name] = _missing(layout, each)
+    return layout
+
+
+def _candidates(layout: Layout, wanted: Field) -> list[int]:
+    free = [(at, header) for at, header in enumerate(layout.table.headers) if at not in layout.columns.values()]
+    ranks = {at: rank for at, header in free if (rank := wanted.rank(header)) is not None}
+    best = min(ranks.values(), default=0)
+    # Beside "Refund amount", a plain "Amount" may well be what the order came to.
+    is_settled = wanted.name in DESCRIPTIVE or (best == 0 and wanted.name != AMOUNT)
+    return [at for at, rank in ranks.items() if rank == best or not is_settled]
+
+
+def _missing(layout: Layout, wanted: Field) -> str:
+    problem = f"No column is headed {wanted.label.lower()}."
+    lookalikes = [each for each in layout.table.headers if "total" in spelled(each) or "refunded" in spelled(each)]
+    if wanted.name == AMOUNT and lookalikes:
+        return f"{problem} {lookalikes[0]!r} is not taken for it, since it may be another sum than the one meant."
+    return problem
+
+
+def _position(table: Table, column: str | int) -> int:
+    if isinstance(column, str):
+        found = [at for at, header in enumerate(table.headers) if header == column]
+        found = found or [at for at, header in enumerate(table.headers) if spelled(header) == spelled(column)]
+        if len(found) > 1:
+            raise Invalid(f"Several columns are headed {column!r}. Give the column's number instead.")
+        column = found[0] if found else int(column) - 1 if column.isdecimal() else column
+    if isinstance(column, str) or not 0 <= column < len(table.headers):
+        named = repr(column) if isinstance(column, str) else column + 1
+        raise Invalid(f"There is no column {named}. The columns are: {', '.join(filter(None, table.headers))}.")
+    return column

@@ -1,0 +1,142 @@
+"""What `import` and `load-orders` share: their flags, and how they ask and refuse."""
+
+import json
+import shlex
+from argparse import ArgumentTypeError
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+from zoneinfo import ZoneInfo
+
+from django.core.management import CommandParser
+
+from console.imports import checking, limits
+from console.imports.checking import Report
+from console.imports.reading.conventions import AS_WRITTEN, PLAIN
+from console.imports.reading.questions import Choices, Question
+from console.imports.spool import BATCH
+from console.imports.targets import Outcome, Target
+from console.imports.values import dates, numbers
+from console.management.base import SignoffCommand, progress
+from runner import money
+from runner.errors import Invalid
+
+MOST_LISTED = 20
+ANSWERS = ("sheet", "decimal", "dates", "ids", "currency")
+
+
+class FileCommand(SignoffCommand):
+    def add_arguments(self, parser: CommandParser) -> None:
+        add = parser.add_argument
+        add("file", type=Path, help="CSV, TSV or xlsx")
+        add("--tenant", required=True)
+        add("--dry-run", action="store_true", help="print the rows as read, and save nothing")
+        add("--skip-bad-rows", action="store_true", help="go on without the bad rows")
+        add("--column", action="append", default=[], metavar="FIELD=HEADER", help="a field's column, or its number")
+        add("--sheet", help="the sheet of a workbook")
+        add("--decimal", choices=[numbers.POINT, numbers.COMMA], help="the decimal mark, for numbers such as 1,250")
+        add("--dates", choices=dates.ORDERS, help="the order of dates such as 01/02/2024")
+        add("--ids", choices=[PLAIN, AS_WRITTEN], help="whether the order number 1,001 is plain 1001")
+        add("--currency", type=_currency, metavar="CODE", help="for rows that do not name one")
+        add("--time-zone", type=_zone, default=UTC, metavar="ZONE", help="for times that name none (default: UTC)")
+
+    def take(self, target: Target, options: dict[str, Any]) -> Outcome | None:
+        """Save the file's rows, and say how they fared. A dry run only prints them."""
+        with _opened(options["file"]) as file, ExitStack() as stack:
+            checked = checking.check(file, target, _choices(options), progress, options["time_zone"])
+            report = stack.enter_context(checked)
+            if not report.is_settled:
+                raise Invalid(_asking(options["file"].name, report))
+            if report.asides:
+                self.stderr.write(listed("These lines are not data, and are left out", report.asides), str)
+            if options["dry_run"]:
+                self._print(target, report)
+            self._mind_bad_rows(report, options)
+            return None if options["dry_run"] else _save(target, report)
+
+    def _print(self, target: Target, report: Report) -> None:
+        for row in report.rows:
+            read = target.model.model_validate(row.values, strict=False, by_name=True, by_alias=False)
+            self.stdout.write(json.dumps({target.key: row.key} | read.model_dump(mode="json")))
+
+    def _mind_bad_rows(self, report: Report, options: dict[str, Any]) -> None:
+        most = len(report.bad) if options["dry_run"] or options["skip_bad_rows"] else MOST_LISTED
+        if report.bad and not options["skip_bad_rows"]:
+            problems = listed(f"Nothing was taken from {options['file'].name}, since it has bad rows", report.bad, most)
+            more = " --dry-run lists them all." if len(report.bad) > most else ""
+            raise Invalid(f"{problems}\nCorrect them, or give --skip-bad-rows to go on without them.{more}")
+        if report.bad:
+            self.stderr.write(listed("These bad rows are left out", report.bad, most), str)
+
+
+def listed(heading: str, problems: dict[int, str], most: int = MOST_LISTED) -> str:
+    lines = [f"  line {line}: {problem}" for line, problem in islice(problems.items(), most)]
+    more = [f"  and {len(problems) - most:,} more"] if len(problems) > most else []
+    return "\n".join([f"{heading}:", *lines, *more])
+
+
+def _save(target: Target, report: Report) -> Outcome:
+    whole, rows = Outcome(repeated=set(report.repeated)), iter(progress(report.rows, "Saving"))
+    while batch := list(islice(rows, BATCH)):
+        outcome = target.save([row for row in batch if row.line not in report.repeated])
+        whole.added += outcome.added
+        whole.repeated |= outcome.repeated
+        whole.refused |= outcome.refused
+    return whole
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    with ExitStack() as stack:
+        try:
+            file: IO[bytes] = stack.enter_context(path.open("rb"))
+            if not file.seekable():  # a pipe can be read only once
+                pipe, file = file, stack.enter_context(TemporaryFile())
+                while file.tell() <= limits.MOST_BYTES and (chunk := pipe.read(limits.MB)):
+                    file.write(chunk)
+        except OSError as error:
+            raise Invalid(f"Cannot read {path}: {error.strerror}.") from None
+        yield file
+
+
+def _choices(options: dict[str, Any]) -> Choices:
+    if malformed := [each for each in options["column"] if "=" not in each]:
+        raise Invalid(f"Write --column as FIELD=HEADER, not {malformed[0]!r}.")
+    pairs = (each.split("=", 1) for each in options["column"])
+    answers = {name: options[name] for name in ANSWERS if options[name]}
+    return Choices({name: header or None for name, header in pairs}, answers)
+
+
+def _asking(name: str, report: Report) -> str:
+    table, gaps = report.layout.table, report.layout.gaps
+    lines = [f"{problem} Name its column with --column {field}=HEADER." for field, problem in gaps.items()]
+    lines += [f"The headers on line {table.line} are: {', '.join(map(repr, table.headers))}."] if gaps else []
+    lines += [f"{question.text} Give {_flags(question)}." for question in report.questions if not question.answer]
+    return "\n  ".join([f"Nothing was taken from {name}:", *lines])
+
+
+def _flags(question: Question) -> str:
+    flags = [
+        f"--{question.name} {shlex.quote(answer)}" + (f" ({meaning})" if meaning != answer else "")
+        for answer, meaning in question.options
+    ]
+    return " or ".join(flags) or f"--{question.name} CODE"
+
+
+def _currency(code: str) -> str:
+    try:
+        money.places(code.upper())
+    except ValueError as error:
+        raise ArgumentTypeError(error) from None
+    return code.upper()
+
+
+def _zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ArgumentTypeError(f"{name!r} is not a time zone such as Europe/London") from None

@@ -1,0 +1,94 @@
+"""Dates and times. General parsers fill in missing parts and swap day and month silently, so none is used."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from functools import cache, lru_cache
+
+from babel.dates import get_day_names, get_month_names
+from openpyxl.utils.datetime import from_excel
+
+DAY_FIRST, MONTH_FIRST, YEAR_FIRST = ORDERS = ("day-first", "month-first", "year-first")
+LANGUAGES = ("en", "en_GB", "de", "fr", "es", "it", "nl", "pt")
+LONGEST = 80
+
+_HOURS_AHEAD = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "est": -5, "edt": -4, "pst": -8, "pdt": -7}
+_TIME = re.compile(
+    r"(?<!\d)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?\s*(?P<half>[ap]\.?m\.?)?"
+    rf"\s*(?P<zone>{'|'.join(_HOURS_AHEAD)})?\s*(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?!\w)"
+)
+_FILLERS = {"t", "at", "of", "de", "um", "uhr", "st", "nd", "rd", "th", "er", "年", "月", "日"}
+
+
+def read(cell: str) -> dict[str, datetime]:
+    """By the order of its parts: none, if it is not a whole date."""
+    text = unicodedata.normalize("NFKC", cell).lower()
+    if len(text) > LONGEST:
+        return {}
+    if re.fullmatch(r"[2-7]\d{4}([.,]\d+)?", text):  # a spreadsheet's count of days, from 1954 on
+        moment = from_excel(float(text.replace(",", ".")) + 0.5 / 86_400)
+        return dict.fromkeys(ORDERS, moment.replace(microsecond=0)) if isinstance(moment, datetime) else {}
+    if re.fullmatch(r"1\d{9}(\d{3})?", text):  # Unix time, in seconds or milliseconds
+        return dict.fromkeys(ORDERS, datetime.fromtimestamp(int(text[:10]), UTC))
+    try:
+        clock = _TIME.search(text)
+        days = _days(text.replace(clock[0], " ").strip() if clock else text)
+        return {order: datetime.combine(day, _time(clock) if clock else time()) for order, day in days.items()}
+    except ValueError:
+        return {}
+
+
+def _time(found: re.Match[str]) -> time:
+    hour, zone = int(found["hour"]), None
+    if found["half"] and hour <= 12:
+        hour = hour % 12 + (12 if found["half"].startswith("p") else 0)
+    if found["sign"]:
+        ahead = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0))
+        zone = timezone(-ahead if found["sign"] == "-" else ahead)
+    elif found["zone"]:
+        zone = timezone(timedelta(hours=_HOURS_AHEAD[found["zone"]]))
+    micro = int((found["part"] or "").ljust(6, "0")[:6])
+    return time(hour, int(found["minute"]), int(found["second"] or 0), micro, zone)
+
+
+@lru_cache(maxsize=10_000)
+def _days(text: str) -> dict[str, date]:
+    if re.fullmatch(r"\d{8}", text):
+        text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
+    numbers = re.findall(r"\d+", text)
+    words = [word for word in re.findall(r"[^\W\d]+", text) if word not in _FILLERS and word not in _weekdays()]
+    if len(words) == 1 and words[0] in _months() and len(numbers) == 2:
+        day, year = reversed(numbers) if len(numbers[0]) == 4 else numbers
+        ways = dict.fromkeys(ORDERS, (year, str(_months()[words[0]]), day))
+    elif words or len(numbers) != 3:
+        return {}
+    else:
+        ways = _ways(text, *numbers)
+    days = {}
+    for order, (year, month, day) in ways.items():
+        if len(year) in (2, 4) and len(month) <= 2 and len(day) <= 2:
+            century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
+            with suppress(ValueError):
+                days[order] = date(century + int(year), int(month), int(day))
+    return {order: day for order, day in days.items() if 1800 < day.year < 9999}
+
+
+def _ways(text: str, first: str, second: str, third: str) -> dict[str, tuple[str, str, str]]:
+    """Year, month and day, for each order that people use with these separators."""
+    if len(first) == 4:
+        return dict.fromkeys(ORDERS, (first, second, third))
+    ways = {DAY_FIRST: (third, second, first), MONTH_FIRST: (third, first, second)}
+    return ways | {YEAR_FIRST: (first, second, third)} if "-" in text and len(third) == 2 else ways
+
+
+@cache
+def _months() -> dict[str, int]:
+    tables = [get_month_names(width, locale=each) for each in LANGUAGES for width in ("wide", "abbreviated")]
+    return {name.lower().rstrip("."): number for table in tables for number, name in table.items()} | {"mrz": 3}
+
+
+@cache
+def _weekdays() -> set[str]:
+    tables = [get_day_names(width, locale=each) for each in LANGUAGES for width in ("wide", "abbreviated")]
+    return {name.lower().rstrip(".") for table in tables for name in table.values()} - _months().keys()
