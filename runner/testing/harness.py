@@ -102,8 +102,12 @@ class Harness(Generic[S]):
 
     def advance(self, delta: timedelta) -> None:
         """Move the clock on, and drain."""
-        self._shift += delta
+        self.skip(delta)
         self.drain()
+
+    def skip(self, delta: timedelta) -> None:
+        """Move the clock on while no worker is running."""
+        self._shift += delta
 
     def decide(
         self,

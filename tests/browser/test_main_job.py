@@ -16,7 +16,7 @@ def test_a_refund_is_approved_after_a_restart_and_paid_without_a_reload(demo, si
     assert page.evaluate("window.sameDocument")
     assert web.is_alive()
 
-    ada = demo.api("ada", "demo")
+    (ada,) = demo.members("demo", ada="admin")
     (run,) = ada.items("runs", key="sample-10482")
     ada.wait_for(run["id"], "done")
     nodes = [item["name"] for item in ada.items(f"runs/{run['id']}/trace") if item["kind"] == "node"]
