@@ -5,9 +5,11 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
 from django.utils import timezone
 
 from console import problems
+from console.imports import limits
 from runner.errors import TooLarge
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -19,8 +21,11 @@ def limit_body(get_response: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponse:
         declared, limit = request.META.get("CONTENT_LENGTH") or "0", settings.DATA_UPLOAD_MAX_MEMORY_SIZE
         if declared.isdecimal() and int(declared) > limit:
-            error = TooLarge(f"The request has {int(declared):,} bytes, and the limit is {limit:,}.")
-            return problems.respond(request, error)
+            if request.path != reverse("import"):
+                error = TooLarge(f"The request has {int(declared):,} bytes, and the limit is {limit:,}.")
+                return problems.respond(request, error)
+            if int(declared) > limits.MOST_BYTES + limit:
+                return problems.respond(request, limits.too_many_bytes())
         return get_response(request)
 
     return middleware

@@ -1,9 +1,11 @@
 import hashlib
 import secrets
+import uuid
 
 from django.db import models
 
 from runner.models import Member
+from runner.models.fields import JsonField, ProseField
 
 
 class Token(models.Model):
@@ -22,3 +24,53 @@ class Token(models.Model):
     @staticmethod
     def digest_of(secret: str) -> str:
         return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Stage(models.TextChoices):
+    READING = "reading"
+    PREVIEW = "preview"
+    STARTING = "starting"
+    STOPPED = "stopped"  # part way through starting
+    DONE = "done"
+
+
+class Upload(models.Model):
+    """A file on its way to becoming runs. It is kept in the database, so that any web process can carry it on."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    member = models.ForeignKey(Member, models.CASCADE, related_name="uploads")
+    graph = models.TextField()
+    name = ProseField()
+    size = models.PositiveIntegerField()
+
+    stage = models.TextField(choices=Stage, default=Stage.READING)
+    choices = JsonField(default=dict)
+    reading = models.PositiveIntegerField(default=0)  # grows with each one, so that only what was previewed starts
+    reading_until = models.DateTimeField(null=True)  # a process is at it, and the others wait until then
+    activity = models.TextField(default="")
+    preview = JsonField(null=True)
+    bad = JsonField(default=list)  # each bad row's line and cause
+    error = ProseField(default="")
+
+    rows = models.PositiveIntegerField(default=0)  # the good ones
+    passed = models.PositiveIntegerField(default=0)  # how many of them starting has dealt with
+    started = models.PositiveIntegerField(default=0)
+    repeated = models.PositiveIntegerField(default=0)
+    created_at = models.DateTimeField()
+    moved_at = models.DateTimeField()
+
+    @property
+    def is_moving(self) -> bool:
+        return self.stage in (Stage.READING, Stage.STARTING)
+
+
+class UploadPart(models.Model):
+    """A piece of the file itself, or a batch of the good rows that one reading of it found."""
+
+    FILE = 0
+
+    pk = models.CompositePrimaryKey("upload_id", "reading", "offset")
+    upload = models.ForeignKey(Upload, models.CASCADE, related_name="parts", db_index=False)
+    reading = models.PositiveIntegerField()  # or FILE
+    offset = models.PositiveIntegerField()  # in bytes, or in rows
+    data = models.BinaryField()

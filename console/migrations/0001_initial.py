@@ -1,5 +1,9 @@
+import uuid
+
 import django.db.models.deletion
 from django.db import migrations, models
+
+import runner.models.fields
 
 
 class Migration(migrations.Migration):
@@ -20,6 +24,70 @@ class Migration(migrations.Migration):
                     "member",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE, related_name="tokens", to="runner.member"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Upload",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("graph", models.TextField()),
+                ("name", runner.models.fields.ProseField()),
+                ("size", models.PositiveIntegerField()),
+                (
+                    "stage",
+                    models.TextField(
+                        choices=[
+                            ("reading", "Reading"),
+                            ("preview", "Preview"),
+                            ("starting", "Starting"),
+                            ("stopped", "Stopped"),
+                            ("done", "Done"),
+                        ],
+                        default="reading",
+                    ),
+                ),
+                ("choices", runner.models.fields.JsonField(default=dict)),
+                ("reading", models.PositiveIntegerField(default=0)),
+                ("reading_until", models.DateTimeField(null=True)),
+                ("activity", models.TextField(default="")),
+                ("preview", runner.models.fields.JsonField(null=True)),
+                ("bad", runner.models.fields.JsonField(default=list)),
+                ("error", runner.models.fields.ProseField(default="")),
+                ("rows", models.PositiveIntegerField(default=0)),
+                ("passed", models.PositiveIntegerField(default=0)),
+                ("started", models.PositiveIntegerField(default=0)),
+                ("repeated", models.PositiveIntegerField(default=0)),
+                ("created_at", models.DateTimeField()),
+                ("moved_at", models.DateTimeField()),
+                (
+                    "member",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="uploads", to="runner.member"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="UploadPart",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "upload_id", "reading", "offset", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("reading", models.PositiveIntegerField()),
+                ("offset", models.PositiveIntegerField()),
+                ("data", models.BinaryField()),
+                (
+                    "upload",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="parts",
+                        to="console.upload",
                     ),
                 ),
             ],

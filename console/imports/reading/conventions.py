@@ -1,4 +1,4 @@
-"""How a file writes its numbers and dates. Its plain values settle the doubtful ones; failing that, someone is asked."""
+"""How a file writes its numbers and dates. Its plain values settle the doubtful ones, or someone is asked."""
 
 import re
 from collections.abc import Callable, Mapping

@@ -76,5 +76,5 @@ def _own_names(model: type[BaseModel], name: str) -> set[str]:
     names: list[object] = [name]
     if info := model.model_fields.get(name):
         alias = info.validation_alias
-        names += [info.title, info.alias, *(alias.choices if isinstance(alias, AliasChoices) else [alias])]
+        names += [info.title, info.alias, alias, *(alias.choices if isinstance(alias, AliasChoices) else [])]
     return {spelled(each) for each in names if isinstance(each, str)}

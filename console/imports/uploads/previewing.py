@@ -1,0 +1,123 @@
+"""Reading an upload, and storing both what its preview shows and the rows that would start."""
+
+import json
+import logging
+import time
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import timedelta
+from itertools import islice
+from typing import Any
+
+from django.db import OperationalError, transaction
+from django.db.models import F, Q
+
+from console.imports import checking, targets
+from console.imports.checking import Report
+from console.imports.reading.questions import Choices
+from console.imports.spool import BATCH
+from console.imports.uploads import keeping
+from console.models import Stage, Upload, UploadPart
+from runner import registry
+from runner.errors import Conflict, SignoffError
+from runner.models.fields import storable
+from runner.store import clock
+
+SAMPLE = 10
+PATIENCE = timedelta(seconds=20)  # for a reader that has gone silent
+
+logger = logging.getLogger("signoff.imports")
+
+
+class Superseded(BaseException):
+    """The upload was discarded, or is being read again. This reading must store nothing more."""
+
+
+def choose(upload: Upload, choices: Choices) -> None:
+    unstarted = Upload.objects.filter(pk=upload.pk, stage__in=[Stage.READING, Stage.PREVIEW])
+    changes = {"reading": F("reading") + 1, "reading_until": None, "activity": "", "moved_at": clock.now()}
+    if not unstarted.update(stage=Stage.READING, choices=asdict(choices), **changes):
+        raise Conflict("This import has started, so its columns can no longer change.")
+    upload.refresh_from_db()
+
+
+def read(upload: Upload) -> bool:
+    """Take an upload from reading to its preview. False if another process is doing so."""
+    waiting = Upload.objects.filter(pk=upload.pk, stage=Stage.READING, reading=upload.reading)
+    unclaimed = waiting.filter(Q(reading_until=None) | Q(reading_until__lt=clock.now()))
+    if not unclaimed.update(reading=upload.reading + 1, reading_until=clock.now() + PATIENCE):
+        return False
+    upload.reading += 1
+    with suppress(Superseded):
+        try:
+            found = _read(upload)
+        except SignoffError as error:
+            found = {"error": error.message}
+        except OperationalError:
+            raise  # the database is away, and the reading will be done again
+        except Exception:
+            logger.exception("Could not read upload %s", upload.pk)
+            found = {"error": "The server could not read this file, and has logged why."}
+        _note(upload, stage=Stage.PREVIEW, **{"preview": None, "bad": [], "rows": 0, "error": ""} | found)
+    return True
+
+
+def _read(upload: Upload) -> dict[str, Any]:
+    def progress(items: Iterable[Any], doing: str) -> Iterator[Any]:
+        noted = time.monotonic()
+        for count, item in enumerate(items):
+            if time.monotonic() - noted > 0.5:
+                of = f" of {len(items):,}" if isinstance(items, Sized) else ""
+                _note(upload, activity=f"{doing}: {count:,}{of} rows")
+                noted = time.monotonic()
+            yield item
+
+    target = targets.Runs(registry.get(upload.graph), upload.member)
+    with keeping.opened(upload) as file, checking.check(file, target, Choices(**upload.choices), progress) as report:
+        upload.parts.filter(reading__gt=UploadPart.FILE, reading__lt=upload.reading).delete()
+        for number, batch in enumerate(report.rows.batches()):
+            with transaction.atomic():
+                _note(upload)
+                upload.parts.create(reading=upload.reading, offset=number * BATCH, data=json.dumps(batch).encode())
+        bad = [(line, storable(cause)) for line, cause in report.bad.items()]
+        return {"preview": _preview(report), "bad": bad, "rows": len(report.rows)}
+
+
+def _note(upload: Upload, **changes: Any) -> None:
+    mine = Upload.objects.filter(pk=upload.pk, stage=Stage.READING, reading=upload.reading)
+    if not mine.update(reading_until=clock.now() + PATIENCE, **changes):
+        raise Superseded
+
+
+def _preview(report: Report) -> dict[str, Any]:
+    layout = report.layout
+    fields = [
+        {
+            "name": each.name,
+            "label": each.label,
+            "kind": each.kind,
+            "required": each.required,
+            "column": layout.columns.get(each.name),
+            "gap": layout.gaps.get(each.name, ""),
+        }
+        for each in layout.fields
+    ]
+    sample = [
+        {"line": row.line, "is_repeat": row.line in report.repeated, "values": {"request_id": row.key} | row.values}
+        for row in islice(report.rows, SAMPLE)
+    ]
+    return {
+        "is_settled": report.is_settled,
+        "headers": layout.table.headers,
+        "header_line": layout.table.line,
+        "sheet": layout.table.sheet.name,
+        "fields": fields,
+        "questions": [asdict(question) for question in report.questions],
+        "sample": sample,
+        "new": len(report.rows) - len(report.repeated),
+        "repeated": len(report.repeated),
+        "totals": [(currency, str(total)) for currency, total in sorted(report.totals.items())],
+        "asides": list(islice(report.asides.items(), SAMPLE)),
+        "more_asides": max(len(report.asides) - SAMPLE, 0),
+    }

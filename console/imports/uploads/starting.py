@@ -1,0 +1,80 @@
+"""Starting an upload's runs. A batch commits with the count that passes it, so any process can carry on from there."""
+
+import json
+import logging
+
+from django.db import OperationalError, transaction
+from django.db.models import F
+
+from console.imports import targets
+from console.imports.targets import Row
+from console.models import Stage, Upload, UploadPart
+from runner import registry
+from runner.errors import Conflict, Invalid, SignoffError
+from runner.store import clock
+
+logger = logging.getLogger("signoff.imports")
+
+
+@transaction.atomic
+def confirm(upload: Upload, reading: str, *, skip_bad_rows: bool) -> None:
+    """Commit to the rows of the preview that the uploader saw. Doing so twice is doing it once."""
+    if upload.stage not in (Stage.READING, Stage.PREVIEW):
+        return
+    if reading == str(upload.reading):
+        if not upload.rows:
+            raise Invalid("No row can start yet.")
+        if upload.bad and not skip_bad_rows:
+            raise Invalid("Nothing was started, since the file has bad rows. Correct them, or tick the box.")
+        seen = Upload.objects.filter(pk=upload.pk, reading=upload.reading)
+        if seen.filter(stage=Stage.PREVIEW).update(stage=Stage.STARTING, moved_at=clock.now()):
+            upload.parts.filter(reading=UploadPart.FILE).delete()
+        if seen.exclude(stage=Stage.READING).exists():
+            return
+    raise Conflict("Nothing was started, since the preview has changed. Look at it again.")
+
+
+def stop(upload: Upload, error: str = "") -> None:
+    _move(upload, Stage.STARTING, Stage.STOPPED, error)
+
+
+def resume(upload: Upload) -> None:
+    _move(upload, Stage.STOPPED, Stage.STARTING)
+
+
+def start_batch(upload: Upload) -> bool:
+    """False if another process got there first."""
+    try:
+        return _start_batch(upload)
+    except SignoffError as error:  # say, the uploader is no longer a requester
+        stop(upload, error.message)
+    except OperationalError:
+        raise  # the database is away, and the batch will be tried again
+    except Exception:
+        logger.exception("Could not start the runs of upload %s", upload.pk)
+        stop(upload, "The server could not start the next rows, and has logged why.")
+    return True
+
+
+def _start_batch(upload: Upload) -> bool:
+    part = upload.parts.filter(reading=upload.reading, offset=upload.passed).first()
+    if part is None:
+        return False
+    rows = [Row(*row) for row in json.loads(bytes(part.data))]
+    target = targets.Runs(registry.get(upload.graph), upload.member, wake=not upload.started)
+    this, passed = Upload.objects.filter(pk=upload.pk), upload.passed + len(rows)
+    stage = Stage.DONE if passed == upload.rows else Stage.STARTING
+    with transaction.atomic():
+        if not this.filter(stage=Stage.STARTING, passed=upload.passed).update(passed=passed, stage=stage):
+            return False
+        outcome = target.save(rows)
+        repeated = F("repeated") + len(outcome.repeated)
+        this.update(started=F("started") + outcome.added, repeated=repeated, moved_at=clock.now())
+        if outcome.refused:  # their keys were taken after the preview
+            this.update(bad=sorted([*map(tuple, this.get().bad), *outcome.refused.items()]))
+        part.delete()
+    return True
+
+
+def _move(upload: Upload, before: Stage, after: Stage, error: str = "") -> None:
+    Upload.objects.filter(pk=upload.pk, stage=before).update(stage=after, error=error, moved_at=clock.now())

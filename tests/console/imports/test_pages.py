@@ -1,0 +1,142 @@
+"""Importing in the browser, with no JavaScript."""
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from console.imports import limits, views
+from console.imports.uploads import carrier, keeping, previewing, starting
+from console.models import Upload, UploadPart
+from runner.models import Run
+
+HEADER = "order;amount;currency;reason\n"
+LONG = HEADER + "1001;5;GBP;\n" * 501  # two batches
+
+
+@pytest.fixture
+def rosa(signed_in):
+    return signed_in("rosa")
+
+
+def upload(browser, content, name="refunds.csv"):
+    data = content.encode() if isinstance(content, str) else content
+    return browser.post("/import/", {"file": SimpleUploadedFile(name, data)}, follow=True)
+
+
+def post(page, action, **form):
+    """Send a form of that page."""
+    shown = page.context["upload"]
+    return page.client.post(f"/import/{shown.pk}/{action}", {"reading": shown.reading, **form}, follow=True)
+
+
+def test_a_file_is_previewed_and_then_started_once(rosa, cast):
+    preview = upload(rosa, f"{HEADER}1001;1.250,00;GBP;<b>Late</b>\nTotal;1.250,00;;\n", "<i>.csv")
+    assert all(text in preview.text for text in ("£1,250.00", "&lt;b&gt;Late", "&lt;i&gt;.csv", "line 3 (totals)"))
+    assert not Run.objects.exists()
+
+    assert "Started 1 run" in post(preview, "start").text
+    assert "Started 1 run" in post(preview, "start").text
+    assert Run.objects.get().requester == cast.rosa
+    assert not UploadPart.objects.exists()
+    assert "nothing to start" in upload(rosa, f"{HEADER}1001;1250;GBP;<b>Late</b>\n").text
+
+
+def test_columns_and_doubts_are_settled_first(rosa):
+    page = upload(rosa, "Ref;Total;currency\n1001;1,250;GBP\n")
+    assert "is not taken for it" in page.text
+    assert post(page, "start").status_code == 422
+
+    columns = {"column-order": "0", "column-amount": "1"}
+    page = post(page, "choices", **columns)
+    assert "on line 2 mean?" in page.text
+    assert "£1,250.00" in post(page, "choices", **columns, **{"answer-decimal": "point"}).text
+
+
+def test_another_sheet_has_its_own_columns(rosa, workbook):
+    book = workbook(
+        March=[["order", "amount", "currency"], [1, 5, "GBP"]], April=[["amount", "order", "currency"], [7, 2, "GBP"]]
+    )
+    page = post(upload(rosa, book), "choices", **{"answer-sheet": "March"})
+    page = post(page, "choices", **{"answer-sheet": "April", "column-order": "0", "column-amount": "1"})
+    assert "£7.00" in page.text
+
+
+def test_only_the_preview_that_was_seen_can_start(rosa):
+    seen = upload(rosa, f"{HEADER}1001;5;GBP;\n")
+    post(seen, "choices", **{"column-order": "1", "column-amount": "0"})
+    assert post(seen, "start").status_code == 409
+    assert not Run.objects.exists()
+
+
+def test_bad_rows_are_left_out_only_on_request(rosa):
+    page = upload(rosa, f"{HEADER}1001;5;GBP;\n1001;;GBP;\n")
+    assert "3,Amount is blank." in rosa.get(f"{page.request['PATH_INFO']}/bad-rows.csv").text
+    assert post(page, "start").status_code == 422
+    assert not Run.objects.exists()
+    assert "Started 1 run" in post(page, "start", skip_bad_rows="on").text
+
+
+def test_an_import_that_is_cut_off_carries_on_where_it_was(rosa, monkeypatch):
+    monkeypatch.setattr(views, "SLICE_SECONDS", 0)
+    page = post(upload(rosa, LONG), "start")
+    assert "500 of 501" in page.text
+    behind = Upload.objects.get()
+
+    post(page, "stop")
+    assert "500 of 501" in post(page, "continue").text
+    assert "Started 501 runs" in post(page, "continue", resume="").text
+    assert not starting.start_batch(behind)
+    assert Run.objects.count() == 501
+
+
+def test_an_import_stops_when_its_uploader_loses_the_role(rosa, cast):
+    shown = upload(rosa, f"{HEADER}1001;5;GBP;\n").context["upload"]
+    starting.confirm(shown, str(shown.reading), skip_bad_rows=False)
+    cast.rosa.roles.clear()
+    carrier.step(Upload.objects.all())
+    assert (Upload.objects.get().stage, Upload.objects.get().passed, Run.objects.count()) == ("stopped", 0, 0)
+
+
+def test_a_reading_whose_process_died_is_taken_over(rosa, monkeypatch, later):
+    with monkeypatch.context() as dying:
+        dying.setattr(previewing, "_read", lambda upload: (_ for _ in ()).throw(previewing.Superseded))
+        assert "Reading the file" in upload(rosa, f"{HEADER}1001;5;GBP;\n").text
+    assert not carrier.step(Upload.objects.all())
+    later(minutes=1)
+    assert carrier.step(Upload.objects.all())
+    assert Upload.objects.get().rows == 1
+
+
+def test_an_upload_is_its_uploader_s_alone(rosa, signed_in, cast):
+    path = upload(rosa, f"{HEADER}1001;5;GBP;\n").request["PATH_INFO"]
+    cast.ada.roles.add(*cast.rosa.roles.all())
+    for other in (signed_in("ada"), signed_in("stranger")):
+        assert "refunds.csv" not in other.get("/import/").text
+        assert {other.get(path + end).status_code for end in ("", "/bad-rows.csv")} == {404}
+        actions = ("choices", "start", "continue", "stop", "discard")
+        assert {other.post(f"{path}/{action}").status_code for action in actions} == {404}
+    assert upload(signed_in("fiona"), LONG).status_code == 403
+
+
+def test_uploads_do_not_pile_up(rosa, later, monkeypatch):
+    monkeypatch.setattr(keeping, "MOST_UNSTARTED", 2)
+    pages = [upload(rosa, f"{HEADER}1001;5;GBP;\n") for _ in range(3)]
+    assert Upload.objects.count() == 2
+    post(pages[-1], "discard")
+    assert Upload.objects.count() == 1
+    later(days=8)
+    keeping.forget_old()
+    assert not UploadPart.objects.exists()
+
+
+def test_only_the_upload_form_takes_a_large_body(rosa, monkeypatch):
+    large = f"{HEADER}" + f"1001;5;GBP;{'x' * 9000}\n" * 120
+    assert "Start 120 runs" in upload(rosa, large).text
+    assert rosa.post("/runs/new", {"field-reason": large}).status_code == 413
+    monkeypatch.setattr(limits, "MOST_BYTES", 100)
+    assert upload(rosa, large).status_code == upload(rosa, LONG).status_code == 413
+
+
+def test_a_file_that_is_no_table_says_so(rosa):
+    assert "This is a PDF" in upload(rosa, b"%PDF-1.7").text
+    assert "The file is empty" in upload(rosa, b"").text
+    assert rosa.post("/import/").status_code == 422
