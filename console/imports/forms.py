@@ -5,6 +5,7 @@ from typing import Any
 
 from openpyxl.utils import get_column_letter
 
+from console.imports.reading.columns import is_another_sum
 from console.imports.reading.fields import AMOUNT, CURRENCY
 from console.imports.reading.questions import Choices
 from console.imports.values import currencies
@@ -40,8 +41,11 @@ def choices(upload: Upload, posted: Mapping[str, Any]) -> Choices:
 def shown(preview: Mapping[str, Any]) -> dict[str, Any]:
     headers = list(enumerate(preview["headers"]))
     fields = [field for field in preview["fields"] if field["column"] is not None or field["required"]]
+    amount_at = next((field["column"] for field in fields if field["name"] == AMOUNT), None)
     return {
         "columns": [(at, f"{get_column_letter(at + 1)}: {storable(name) or 'no header'}") for at, name in headers],
+        "has_gaps": any(field["gap"] for field in preview["fields"]),
+        "other_sum": next((name for at, name in headers if at == amount_at and is_another_sum(name)), ""),
         "sample_fields": fields,
         "sample": [row | {"cells": [_cell(field, row["values"]) for field in fields]} for row in preview["sample"]],
     }

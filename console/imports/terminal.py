@@ -40,7 +40,7 @@ class FileCommand(SignoffCommand):
         add("--sheet", help="the sheet of a workbook")
         add("--decimal", choices=[numbers.POINT, numbers.COMMA], help="the decimal mark, for numbers such as 1,250")
         add("--dates", choices=dates.ORDERS, help="the order of dates such as 01/02/2024")
-        add("--ids", choices=[PLAIN, AS_WRITTEN], help="whether the order number 1,001 is plain 1001")
+        add("--ids", choices=[PLAIN, AS_WRITTEN], help="whether the order number 1.001 is plain 1001")
         add("--currency", type=_currency, metavar="CODE", help="for rows that do not name one")
         add("--time-zone", type=_zone, default=UTC, metavar="ZONE", help="for times that name none (default: UTC)")
 
@@ -66,9 +66,12 @@ class FileCommand(SignoffCommand):
     def _mind_bad_rows(self, report: Report, options: dict[str, Any]) -> None:
         most = len(report.bad) if options["dry_run"] or options["skip_bad_rows"] else MOST_LISTED
         if report.bad and not options["skip_bad_rows"]:
-            problems = listed(f"Nothing was taken from {options['file'].name}, since it has bad rows", report.bad, most)
-            more = " --dry-run lists them all." if len(report.bad) > most else ""
-            raise Invalid(f"{problems}\nCorrect them, or give --skip-bad-rows to go on without them.{more}")
+            heading = (
+                f"Nothing was taken from {options['file'].name}, since it has bad rows. "
+                "Correct them, or give --skip-bad-rows to go on without them"
+            )
+            more = ", which --dry-run lists" if len(report.bad) > most else ""
+            raise Invalid(listed(heading, report.bad, most) + more)
         if report.bad:
             self.stderr.write(listed("These bad rows are left out", report.bad, most), str)
 

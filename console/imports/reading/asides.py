@@ -42,6 +42,9 @@ def is_bare_total(record: Record, layout: Layout, sums: Collection[Decimal]) -> 
 
 def _is_labelled_total(record: Record, layout: Layout) -> bool:
     """A customer may be called Total, and a reason may be "Total": such a row also says what it is about."""
+    first = next(str(cell) for cell in record.cells if cell)
+    if not _TOTAL.fullmatch(first) and first in (str(layout.cell(record, name)) for name in layout.columns):
+        return False
     labels = []
     for each in layout.fields:
         text = str(layout.cell(record, each.name))

@@ -7,7 +7,7 @@ from datetime import tzinfo
 from openpyxl.cell.cell import ERROR_CODES
 
 from console.imports.files import Cell, Number, Record
-from console.imports.reading.conventions import IDS, Conventions, id_readings, usual_order
+from console.imports.reading.conventions import AS_WRITTEN, IDS, Conventions, id_readings, usual_order
 from console.imports.reading.fields import AMOUNT, CURRENCY, REQUEST_ID, Field
 from console.imports.values import currencies, dates, numbers
 from runner.errors import Invalid
@@ -21,6 +21,7 @@ class CellReader:
     def __init__(self, conventions: Conventions, zone: tzinfo) -> None:
         self.conventions, self.layout, self.zone = conventions, conventions.layout, zone
         self.has_currency = self.layout.has(CURRENCY)
+        self.currency_choices = next((each.choices for each in self.layout.fields if each.name == CURRENCY), {})
         numeric = [each.name for each in self.layout.fields if each.kind == "number"]
         money = [AMOUNT] if AMOUNT in numeric else numeric
         self.header_signs = {
@@ -49,7 +50,7 @@ class CellReader:
         if problems:
             raise Invalid(" ".join(problems))
         currency = self._currency(str(self.layout.cell(record, CURRENCY)), signs)
-        return values | {CURRENCY: currency} if currency else values
+        return values | {CURRENCY: self.currency_choices.get(currency.casefold(), currency)} if currency else values
 
     def _check_shape(self, record: Record) -> None:
         separator, width = self.layout.table.sheet.separator, len(self.layout.table.headers)
@@ -98,6 +99,8 @@ class CellReader:
             return text
         if re.fullmatch(r"\d+\.0{1,2}", text) and field.name not in self.conventions.dotted_ids:
             return text.partition(".")[0]
+        if self.conventions.ids.answer == AS_WRITTEN and id_readings(text):
+            return text
         return self.conventions.ids.pick(id_readings(text)) or re.sub(r"[^\S ]+", " ", text)
 
     def _currency(self, stated: str, signs: list[str]) -> str:

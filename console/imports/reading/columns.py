@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from console.imports.files import Cell, Record
-from console.imports.reading.fields import AMOUNT, CURRENCY, Field, spelled, split_currency
+from console.imports.reading.fields import AMOUNT, CURRENCY, REQUEST_ID, Field, spelled, split_currency
 from console.imports.reading.headers import Table
 from runner.errors import Invalid
 
@@ -43,7 +43,23 @@ def lay_out(table: Table, fields: list[Field], chosen: dict[str, str | int | Non
         # A currency may also come from the amounts' signs, or from an answer.
         elif each.required and each.name not in layout.columns and each.name != CURRENCY:
             layout.gaps[each.name] = _missing(layout, each)
+    if AMOUNT not in chosen and _lists_payments(layout):
+        header = table.headers[layout.columns.pop(AMOUNT)]
+        layout.gaps[AMOUNT] = f"This looks like a list of payments, whose {header!r} is not an amount asked for."
     return layout
+
+
+def is_another_sum(header: str) -> bool:
+    return "total" in spelled(header) or "refunded" in spelled(header)
+
+
+def _lists_payments(layout: Layout) -> bool:
+    """A provider's export has "Amount" and "Amount refunded". Importing it would ask for every payment back."""
+    if not layout.has(REQUEST_ID) or AMOUNT not in layout.columns or {REQUEST_ID, "reason"} & layout.columns.keys():
+        return False
+    others = [header for at, header in enumerate(layout.table.headers) if at not in layout.columns.values()]
+    is_plain = spelled(layout.table.headers[layout.columns[AMOUNT]]) == AMOUNT
+    return is_plain and any("refunded" in spelled(header) for header in others)
 
 
 def _candidates(layout: Layout, wanted: Field) -> list[int]:
@@ -56,10 +72,10 @@ def _candidates(layout: Layout, wanted: Field) -> list[int]:
 
 
 def _missing(layout: Layout, wanted: Field) -> str:
-    problem = f"No column is headed {wanted.label.lower()}."
-    lookalikes = [each for each in layout.table.headers if "total" in spelled(each) or "refunded" in spelled(each)]
+    problem = f"No column is headed {wanted.label!r}."
+    lookalikes = list(filter(is_another_sum, layout.table.headers))
     if wanted.name == AMOUNT and lookalikes:
-        return f"{problem} {lookalikes[0]!r} is not taken for it, since it may be another sum than the one meant."
+        return f"{problem} {lookalikes[0]!r} is not taken for it, since it may be what was paid or refunded before."
     return problem
 
 

@@ -76,7 +76,8 @@ class Conventions:
             elif each.is_date:
                 self.dates.notice(record.line, cell, dates.read(str(cell)), is_doubtful=not usual_order(str(cell)))
             elif each.name in IDS and isinstance(cell, str):
-                self.ids.notice(record.line, cell, id_readings(cell))
+                if len(readings := id_readings(cell)) > 1:
+                    self.ids.notice(record.line, cell, readings)
                 if "." in cell and not re.fullmatch(r"\d+\.0+", cell):
                     self.dotted_ids.add(each.name)
 
@@ -99,7 +100,8 @@ class Conventions:
         signs = list(filter(None, [stated, sign, self.layout.currency_in_header(name)]))
         if any(map(currencies.named_by, signs)):
             return
-        if currencies.meanings(stated) or (wanted.required and CURRENCY not in self.layout.columns):
+        is_unsaid = bool(signs) or (wanted.required and CURRENCY not in self.layout.columns)
+        if currencies.meanings(stated) if stated else is_unsaid:
             amount = f"{stated} {self.layout.cell(record, name)}".strip()
             self.currency_doubt = Question(
                 CURRENCY, f"Which currency is {amount!r} on line {record.line} in?", [], self.currency
@@ -113,7 +115,11 @@ def usual_order(text: str) -> str:
 
 def id_readings(text: str) -> dict[str, str]:
     """A spreadsheet may have put thousands separators in an id, or they may belong to it."""
-    return {PLAIN: re.sub(r"\D", "", text), AS_WRITTEN: text} if GROUPED.fullmatch(text) else {}
+    if not GROUPED.fullmatch(text):
+        return {}
+    plain = {PLAIN: re.sub(r"\D", "", text)}
+    # People do write ids with points and spaces. Commas and no-break spaces come only from a number format.
+    return plain | {AS_WRITTEN: text} if "." in text or " " in text else plain
 
 
 def _in_words(number: Decimal) -> str:

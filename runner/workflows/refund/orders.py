@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
+from typing import Annotated
 
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.utils import timezone
-from pydantic import Field, field_validator
+from pydantic import Field, StringConstraints, field_validator
 
 from runner import money
 from runner.workflows.refund.models import Order
@@ -16,12 +17,20 @@ from runner.workflows.refund.state import Currency, Money, Name
 
 class OrderRow(Money):
     order: Name
-    customer: Name
+    customer: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
     paid_at: datetime
     amount: Decimal = Field(ge=0)
     currency: Currency
     email: str = ""
     payment_id: Name | None = None
+
+    @field_validator("customer")
+    @classmethod
+    def _is_one_line(cls, customer: str) -> str:
+        # Persian and Indic names, and emoji, are written with these joiners.
+        if not customer.replace("\u200c", "").replace("\u200d", "").isprintable():
+            raise ValueError("must not hold control characters or line breaks")
+        return customer
 
     @field_validator("email")
     @classmethod

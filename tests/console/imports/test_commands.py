@@ -109,3 +109,9 @@ def test_orders_load_once_and_what_they_paid_never_changes(loading):
     assert Order.objects.count() == 1
     loading(content, "--skip-bad-rows")
     assert dict(Order.objects.values_list("number", "units")) == {"1": 500, "2": 700}
+
+
+@pytest.mark.parametrize(("written", "kept"), [("Ali\u200cReza", "Ali\u200cReza"), ('"Zoë\nMüller"', "Zoë Müller")])
+def test_a_customer_s_name(loading, written, kept):
+    loading(f"{ORDERS}1,{written},2024-02-01,5,GBP\n")
+    assert Order.objects.get().customer == kept

@@ -37,6 +37,7 @@ SAVED = {
     "trailing separators": HEADER + ROWS.replace("\n", ",\n"),
     "signs": CLEAN.replace("27.50", "£27.50").replace("1250.00,EUR", '"€1,250.00",€'),
     "float ids": CLEAN.replace("1001", "1001.0").replace("1002", "1002.0"),
+    "ids with thousands": CLEAN.replace("1001", '"1,001"').replace("1002", "1\xa0002"),
     "guarded ids": CLEAN.replace("1001", '"=""1001"""'),
 }
 
@@ -74,8 +75,10 @@ def test_two_sheets_of_requests_are_asked_about(read, workbook):
     assert [row["order"] for row in read(book, "--sheet", "April")] == ["2"]
 
 
-def test_a_row_that_only_mentions_a_total_is_data(read, command):
+def test_a_row_that_only_mentions_a_total_is_data(read):
     assert len(read("reason,order,amount,currency\nTotal,1001,5.00,GBP\n")) == 1
+    with pytest.raises(Invalid, match="line 2: Amount is blank"):
+        read("order,amount,currency,reason\n1001,,GBP,Total\n")
     with pytest.raises(Invalid, match="line 4: Request id is blank"):
         read(f"{CLEAN},,99.00,,\n")
 

@@ -79,9 +79,15 @@ def test_a_currency_comes_from_a_sign_a_header_or_an_answer(read):
 @pytest.mark.parametrize("header", ["Total", "Refunded Amount", "Amount refunded", "Amount (cents)"])
 def test_another_sum_is_never_taken_for_the_amount(read, header):
     content = f"order,{header},currency\nA,5,GBP"
-    with pytest.raises(Invalid, match=r"No column is headed amount.*--column amount=HEADER"):
+    with pytest.raises(Invalid, match=r"No column is headed 'Amount'.*--column amount=HEADER"):
         read(content)
     assert read(content, "--column", f"amount={header}")[0]["amount"] == "5.00"
+
+
+def test_an_export_of_payments_is_not_a_list_of_requests(read):
+    with pytest.raises(Invalid, match="list of payments"):
+        read("Order ID,Amount,Amount Refunded,Currency\nA,100,0,gbp")
+    assert read("order,amount,Amount Refunded,currency,reason\nA,5,0,gbp,Late")[0]["amount"] == "5.00"
 
 
 def test_two_columns_that_could_be_the_amount(read):
