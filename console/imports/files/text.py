@@ -18,7 +18,7 @@ SEPARATORS = ",;\t|"
 UNREADABLE = "The file is not text in UTF-8, UTF-16 or Windows-1252. Save it as .xlsx or as CSV UTF-8."
 OPEN_QUOTE = 'A quotation mark (") opens a cell and is not closed, or a cell is too long.'
 _BYTES = "latin-1"  # gives each byte back unchanged
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
+_SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|:^~])"?[,;\s]*', re.IGNORECASE)
 
 
 def sheets(file: IO[bytes], start: bytes) -> list[Sheet]:

@@ -17,6 +17,7 @@ from console.imports.files.records import Cell, Number, Record, Sheet, tidy
 from runner.errors import Invalid, SignoffError, TooLarge
 
 LAST_ROW = 1_048_576  # Excel's own
+_LOADED_WHOLE = ("styles.xml", "workbook.xml", "[Content_Types].xml", "core.xml", "custom.xml")
 _FILLED_ROW = re.compile(rb"</(?:v|is)>(?<!<v></v>)</c></row>")
 _SHOWN_CURRENCY = re.compile(r"\[\$([^\]-]+)|\"\s*([A-Z]{3}|[A-Z]{0,2}\$)\s*\"|(?<!\[)([$£€¥₹₩])")
 
@@ -47,10 +48,10 @@ def _as_refusal() -> Iterator[None]:
 def _refuse_huge(archive: ZipFile) -> None:
     """Before any XML is parsed. `zipfile` never unpacks more than a part declares."""
     sizes = {part.filename: part.file_size for part in archive.infolist()}
-    bounds = [
+    bounds: list[tuple[str, str | tuple[str, ...], int]] = [
         ("contents", "", limits.MOST_UNPACKED),
         ("texts", "sharedStrings.xml", limits.MOST_SHARED_TEXT),
-        ("styles", "styles.xml", limits.MOST_STYLES),
+        ("styles and settings", _LOADED_WHOLE, limits.MOST_STYLES),
     ]
     for what, ending, most in bounds:
         if (size := sum(size for name, size in sizes.items() if name.endswith(ending))) > most:

@@ -43,6 +43,8 @@ def lay_out(table: Table, fields: list[Field], chosen: dict[str, str | int | Non
         # A currency may also come from the amounts' signs, or from an answer.
         elif each.required and each.name not in layout.columns and each.name != CURRENCY:
             layout.gaps[each.name] = _missing(layout, each)
+    if not (layout.columns or layout.gaps):  # every field is optional, and each row would start with none of them
+        layout.gaps[fields[-1].name] = "No column is named after a field."
     if AMOUNT not in chosen and _lists_payments(layout):
         header = table.headers[layout.columns.pop(AMOUNT)]
         layout.gaps[AMOUNT] = f"This looks like a list of payments, whose {header!r} is not an amount asked for."

@@ -5,7 +5,7 @@ import unicodedata
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import cache, lru_cache
-from typing import Final
+from typing import Literal
 
 from babel.dates import get_day_names, get_month_names
 from openpyxl.utils.datetime import from_excel
@@ -14,7 +14,7 @@ DAY_FIRST, MONTH_FIRST, YEAR_FIRST = ORDERS = ("day-first", "month-first", "year
 LANGUAGES = ("en", "en_GB", "de", "fr", "es", "it", "nl", "pt")
 LONGEST = 80
 
-_WIDTHS: Final = ("wide", "abbreviated")
+_WIDTHS: tuple[Literal["wide", "abbreviated"], ...] = ("wide", "abbreviated")
 _HOURS_AHEAD = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "est": -5, "edt": -4, "pst": -8, "pdt": -7}
 _TIME = re.compile(
     r"(?<!\d)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?\s*(?P<half>[ap]\.?m\.?)?"
