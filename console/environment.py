@@ -102,6 +102,11 @@ def names(name: str) -> list[str]:
     return [part.strip() for part in os.environ.get(name, "").split(",") if part.strip()]
 
 
+def family(prefix: str) -> dict[str, list[str]]:
+    """The space-separated values of every variable that starts with `prefix`."""
+    return {name: value.split() for name, value in os.environ.items() if name.startswith(prefix) and value.strip()}
+
+
 def mail() -> dict[str, Any]:
     address = url("EMAIL_URL", "console://", "smtp", "smtps", "submission")
     config: dict[str, Any] = dj_email_url.parse(address)

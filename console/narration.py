@@ -43,6 +43,8 @@ def _parts(item: Item, detail: dict[str, Any]) -> list[object]:
             marks += [f"{detail['tokens']:,} tokens"] if detail.get("tokens") else []
             marks += [f"recorded as {detail['resolution'].replace('_', ' ')}{by}"] if "resolution" in detail else []
             return [", ".join([_words(detail["status"]), *marks]), detail.get("error"), detail.get("comment")]
+        case "policy" if detail["verdict"] == "escalated":
+            return [f"Escalated to {detail['role']}{by}", detail.get("reason")]
         case "policy":
             return [f"On {detail['when']}: {_verdict(detail)}", detail.get("reason")]
         case "interrupt" if "ticket" in detail:

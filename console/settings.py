@@ -17,6 +17,9 @@ SIGNOFF_GRAPHS = [
 SIGNOFF_MODEL = environment.text("SIGNOFF_MODEL")  # its key stays in the environment: see docs/drafting.md
 SIGNOFF_BUDGET_TOKENS = environment.count("SIGNOFF_BUDGET_TOKENS")
 SIGNOFF_BUDGET_COST = environment.amount("SIGNOFF_BUDGET_COST")
+SIGNOFF_CHORES = ["console.notifications.gathering.gather_due", "console.notifications.sending.send_due"]
+SIGNOFF_DIGEST_SECONDS = environment.seconds("SIGNOFF_DIGEST_SECONDS", 300)
+SIGNOFF_CHAT = environment.family("SIGNOFF_CHAT_")
 SIGNOFF_DEMO = False  # only `signoff demo` sets it, in its own process
 REDIS_URL = environment.url("REDIS_URL", "", "redis", "rediss")
 DATABASES = {"default": environment.database()}
@@ -25,6 +28,7 @@ vars().update(environment.mail())
 
 INSTALLED_APPS = [
     "console",
+    "console.notifications",
     "runner",
     "runner.workflows.refund",
     "django.contrib.auth",

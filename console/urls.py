@@ -3,16 +3,27 @@ from django.urls import include, path
 
 from console import health
 from console.api import api
-from console.pages import accounts, inbox, runs, start, ticket
+from console.desk import bulk, decisions, delegation, inbox, ticket
+from console.pages import accounts, limits, runs, start
 
 urlpatterns = [
     path("", accounts.home, name="home"),
     path("login", accounts.Login.as_view(), name="login"),
     path("logout", LogoutView.as_view(), name="logout"),
     path("inbox", inbox.show, name="inbox"),
+    path("inbox/rows", inbox.rows, name="inbox_rows"),
+    path("inbox/confirm", bulk.confirm, name="bulk_confirm"),
+    path("inbox/decide", bulk.decide, name="bulk_decide"),
+    path("inbox/results/<slug:batch>", bulk.results, name="bulk_results"),
     path("tickets/<uuid:ticket_id>", ticket.show, name="ticket"),
+    path("tickets/<uuid:ticket_id>/news", ticket.news, name="ticket_news"),
     path("tickets/<uuid:ticket_id>/progress", ticket.progress, name="ticket_progress"),
-    path("tickets/<uuid:ticket_id>/decision", ticket.decide, name="decide"),
+    path("tickets/<uuid:ticket_id>/label", ticket.label, name="ticket_label"),
+    path("tickets/<uuid:ticket_id>/decision", decisions.decide, name="decide"),
+    path("tickets/<uuid:ticket_id>/claim", decisions.claim, name="claim"),
+    path("delegation", delegation.show, name="delegation"),
+    path("delegation/<int:delegation_id>/end", delegation.end, name="end_delegation"),
+    path("limits", limits.show, name="limits"),
     path("runs", runs.index, name="runs"),
     path("runs/new", start.form, name="start"),
     path("runs/<uuid:run_id>", runs.show, name="run"),

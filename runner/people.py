@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 
 from runner.errors import Forbidden, Invalid, Missing
 from runner.graph.rules import BUILT_IN_ROLES
-from runner.models import Call, Member, Role, Run, Tenant, Ticket
+from runner.models import Call, Member, Role, Run, Tenant
 from runner.models.call import Kind
 from runner.models.fields import storable
 
@@ -67,13 +67,6 @@ def add_member(tenant: str, user: AbstractBaseUser, roles: Iterable[str]) -> tup
 def visible_runs(member: Member) -> QuerySet[Run]:
     runs = Run.objects.filter(tenant_id=member.tenant_id)
     return runs if member.oversees else runs.filter(requester=member)
-
-
-def visible_tickets(member: Member) -> QuerySet[Ticket]:
-    tickets = Ticket.objects.filter(tenant_id=member.tenant_id)
-    return (
-        tickets if member.oversees else tickets.filter(Q(role__in=member.signs_for) | Q(including__in=member.signs_for))
-    )
 
 
 def visible_calls(member: Member) -> QuerySet[Call]:

@@ -8,9 +8,7 @@ from operator import or_
 from typing import Any
 from uuid import UUID
 
-from django.db import connection
 from django.db.models import Q, QuerySet
-from django.db.models.expressions import RawSQL
 
 from runner import registry
 from runner.models import Call, Run, Ticket
@@ -18,17 +16,18 @@ from runner.models.call import CallStatus
 from runner.models.run import Status
 from runner.models.ticket import TicketStatus
 from runner.store import clock, leases, moves, wakeups
-from runner.tickets import closing
+from runner.tickets import deadlines
 
 BATCH = 100
 REDELIVERY = timedelta(seconds=2)
+SURELY_LOST = timedelta(seconds=30)
 LONGEST_LOOK_UP_GAP = timedelta(hours=1)
 
 
 def sweep(within: Q | None = None) -> bool:
     """Act on what is due, for one tenant if `within` names it. True if a batch was full, and more may be due."""
     scope = within or Q()
-    jobs = (_revoke_lapsed, _fire_timers, _expire_tickets, _look_up_doubts, _release_versions)
+    jobs = (_revoke_lapsed, _fire_timers, _mind_tickets, _look_up_doubts, _release_versions)
     return max([job(scope) for job in jobs]) == BATCH
 
 
@@ -36,21 +35,18 @@ def redeliver() -> bool:
     """Send again for queued runs whose messages were lost. True if the batch was full.
 
     As long as the broker holds any message, a queued run may just be waiting its turn: a backlog is never sent twice.
+    But a resumed run's message overtakes the backlog, so one that is long overdue was lost.
     """
-    overdue = Run.objects.filter(status=Status.QUEUED, due_at__lte=clock.now())
-    batch = dict(overdue.order_by("backlog", "due_at").values_list("pk", "backlog")[:BATCH])
-    if batch and wakeups.all_delivered():
-        _postpone(list(batch))
-        for run_id, backlog in batch.items():
-            wakeups.after_commit(run_id, backlog=backlog)
-    return len(batch) == BATCH
-
-
-def _postpone(run_ids: list[UUID]) -> None:
-    """Keep other sweepers from sending for these too. One statement that waits for no lock and, frozen, holds none."""
-    unlocked = "SELECT id FROM runner_run WHERE id = ANY(%s) FOR NO KEY UPDATE SKIP LOCKED"
-    chosen = RawSQL(unlocked, [run_ids]) if connection.vendor == "postgresql" else run_ids
-    Run.objects.filter(pk__in=chosen, status=Status.QUEUED).update(due_at=clock.now() + REDELIVERY)
+    now = clock.now()
+    overdue = Run.objects.filter(status=Status.QUEUED, due_at__lte=now).order_by("backlog", "due_at")
+    batch = found = list(overdue.values_list("pk", "backlog", "due_at")[:BATCH])
+    if batch and not wakeups.all_delivered():
+        batch = [row for row in batch if not row[1] and row[2] and row[2] <= now - SURELY_LOST]
+    if batch:  # postponed, so that other sweepers do not send for them too
+        moves.unless_locked([row[0] for row in batch]).filter(status=Status.QUEUED).update(due_at=now + REDELIVERY)
+    for run_id, backlog, _ in batch:
+        wakeups.after_commit(run_id, backlog=backlog)
+    return len(found) == BATCH
 
 
 def _revoke_lapsed(scope: Q) -> int:
@@ -72,14 +68,15 @@ def _each_due_run(scope: Q, status: str, act: Callable[[Run], None]) -> int:
     return _each_locked(due.values_list("pk", flat=True), if_still_due)
 
 
-def _expire_tickets(scope: Q) -> int:
-    due = Ticket.objects.filter(scope, status=TicketStatus.OPEN, expires_at__lte=clock.now()).order_by("expires_at")
+def _mind_tickets(scope: Q) -> int:
+    due = Ticket.objects.filter(scope, status=TicketStatus.OPEN, due_at__lte=clock.now()).order_by("due_at")
 
-    def expire(run: Run) -> None:
+    def mind(run: Run) -> None:
         for ticket in due.filter(run=run):
-            closing.close(run, ticket, TicketStatus.EXPIRED)
+            ticket.run = run
+            deadlines.act(ticket)
 
-    return _each_locked(due.values_list("run_id", flat=True), expire)
+    return _each_locked(due.values_list("run_id", flat=True), mind)
 
 
 def _look_up_doubts(scope: Q) -> int:

@@ -11,7 +11,9 @@ from typing import Any
 from uuid import UUID
 
 from celery import shared_task, signals
+from django.conf import settings
 from django.db import close_old_connections, connections
+from django.utils.module_loading import import_string
 
 from runner import engine, registry, sweeper
 from runner.engine import failures, lookups
@@ -57,8 +59,10 @@ class Sweeping(threading.Thread):
         self.stopped = threading.Event()
 
     def run(self) -> None:
-        # The broker has a thread of its own: when it hangs, deadlines must still fire.
-        threading.Thread(target=self._repeat, args=["redeliver", sweeper.redeliver], daemon=True).start()
+        # The broker and each chore have a thread of their own: when one hangs, deadlines must still fire.
+        chores = {path: import_string(path) for path in getattr(settings, "SIGNOFF_CHORES", ())}
+        for doing, work in ({"redeliver": sweeper.redeliver} | chores).items():
+            threading.Thread(target=self._repeat, args=[doing, work], daemon=True).start()
         self._beat_at = 0.0
         self._repeat("sweep", self._sweep)
         _surviving("sign off", Worker.objects.filter(name=self.worker_name).delete)

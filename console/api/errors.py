@@ -2,6 +2,7 @@
 
 import json
 import math
+from decimal import Decimal
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -31,7 +32,7 @@ class StrictParser(Parser):
             body = json.loads(request.body, parse_constant=_finite, parse_float=_finite)
         except RecursionError:
             body = None
-        except ValueError as error:
+        except (ValueError, ArithmeticError) as error:
             raise Invalid(f"The body is not JSON: {error}") from None
         else:
             if not isinstance(body, dict):
@@ -77,10 +78,11 @@ def _described(problem: dict[str, Any]) -> str:
     return f"{name}: {'Unknown field' if problem['type'] == 'extra_forbidden' else problem['msg']}"
 
 
-def _finite(text: str) -> float:
+def _finite(text: str) -> float | Decimal:
+    """A number that a float would round stays exact, so that an amount with too many places is seen to have them."""
     if not math.isfinite(number := float(text)):
         raise ValueError(f"{text} is not a finite number")
-    return number
+    return number if Decimal(repr(number)) == Decimal(text) else Decimal(text)
 
 
 def _is_too_deep(body: Any) -> bool:

@@ -7,6 +7,7 @@ from uuid import UUID
 from pydantic import BaseModel, ConfigDict, Field
 
 from runner.models import Call, Run, Ticket
+from runner.store import clock
 
 
 class Body(BaseModel):
@@ -22,10 +23,16 @@ class NewRun(Body):
 
 
 class NewDecision(Body):
-    decision: Literal["approve", "reject", "request_changes"]
+    decision: Literal["approve", "reject", "request_changes", "answer"]
     resume_token: str = Field(description="Names the version of the ticket that the reviewer saw.")
     comment: str | None = Field(None, description="Required to refuse.")
     args: dict[str, Any] | None = Field(None, description="The arguments to change, where the rule allows it.")
+    answer: Any = Field(None, description="To a question. It must fit the ticket's `answer_schema`.")
+
+
+class Escalation(Body):
+    resume_token: str
+    comment: str
 
 
 class NewResolution(Body):
@@ -93,6 +100,10 @@ class TicketOut(BaseModel):
     including: str | None = Field(description="A role that one of them must hold.")
     editable: list[str]
     signatures: list[SignatureOut] = Field(description="The approvals that count so far.")
+    answer_schema: dict[str, Any] | None = Field(description="A JSON schema, if the ticket is a question.")
+    answer: Any
+    escalated_to: str | None
+    claimed_by: str | None
     decided_by: str | None
     comment: str
 
@@ -108,6 +119,9 @@ class TicketOut(BaseModel):
             "action": ActionOut(tool=ticket.tool, args=ticket.args),
             "including": ticket.including or None,
             "signatures": signatures,
+            "answer_schema": ticket.schema,
+            "escalated_to": ticket.escalate_to if ticket.escalated_at else None,
+            "claimed_by": claimant.name if (claimant := ticket.claimant(clock.now())) else None,
             "decided_by": ticket.decided_by.name if ticket.decided_by else None,
         }
         return cls(**{name: special[name] if name in special else getattr(ticket, name) for name in cls.model_fields})

@@ -13,7 +13,7 @@ from runner import people, runs
 from runner.errors import Conflict
 from runner.models import Run, Tenant
 from runner.models.run import MOVING
-from runner.workflows.refund import orders
+from runner.workflows.refund import limits, orders
 
 # order, customer, days ago, paid, asked for, currency, what the customer said
 REFUNDS = [
@@ -54,15 +54,18 @@ OTHER_ORDERS = [("10510", "Nadia Haddad", 1, "250.00", "GBP"), ("10511", "Ben Ca
 def add_once() -> None:
     if Tenant.objects.filter(slug=TENANT).exists():
         return
+    members = {}
     for person in PEOPLE:
         if User.objects.filter(username=person.name).exists():
             raise Conflict(
                 f"This database already has a user called {person.name}. Give the demo its own SIGNOFF_HOME."
             )
         user = User.objects.create_user(person.name, f"{person.name}@example.com")
-        member, _ = people.add_member(TENANT, user, person.roles)
+        members[person.name], _ = people.add_member(TENANT, user, person.roles)
     placed = [(order, customer, days, paid, currency) for order, customer, days, paid, _, currency, _ in REFUNDS]
-    orders.save(member.tenant_id, [_order(*order) for order in placed + OTHER_ORDERS])
+    orders.save(members["ada"].tenant_id, [_order(*order) for order in placed + OTHER_ORDERS])
+    yen = limits.Change(currency="JPY", two_signers_from=Decimal(150_000), window_days=90)
+    limits.publish(yen, replacing=1, by=members["ada"])
     for order, _, _, _, amount, currency, reason in REFUNDS:
         request = {"order": order, "amount": amount, "currency": currency, "reason": reason}
         runs.start("refund", request, tenant=TENANT, by="rosa", key=f"sample-{order}")

@@ -1,5 +1,6 @@
 """What the commands share."""
 
+import os
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -47,6 +48,12 @@ class SignoffCommand(BaseCommand):
 def add_address(parser: CommandParser) -> None:
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: loopback only)")
+
+
+def link_to(address: str) -> None:
+    """Have this process's notifications link to its own server, unless the deployment has named its address."""
+    if not os.environ.get("SIGNOFF_URL"):
+        settings.SIGNOFF_URL = address
 
 
 def find_member(tenant: str, name: str) -> Member:

@@ -13,7 +13,8 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from console import problems
-from runner import people
+from runner import delegations, people
+from runner.delegations import Authority
 from runner.errors import Forbidden, SignoffError
 from runner.models import Member
 
@@ -22,6 +23,7 @@ View = Callable[..., HttpResponse]
 
 class Request(HttpRequest):
     member: Member
+    authority: Authority
     htmx: HtmxDetails
 
 
@@ -35,6 +37,7 @@ def page(*methods: str) -> Callable[[View], View]:
                 return _to_login(request)
             try:
                 request.member = _member(request)
+                request.authority = delegations.authority(request.member)
                 return view(request, **kwargs)
             except SignoffError as error:
                 return problems.respond(request, error)

@@ -19,4 +19,4 @@ class Login(LoginView):
 
 @page("GET")
 def home(request: Request) -> HttpResponse:
-    return redirect("inbox" if request.member.signs_for else "runs")
+    return redirect("inbox" if request.authority.roles else "runs")

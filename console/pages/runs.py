@@ -38,6 +38,6 @@ def show(request: Request, run_id: UUID) -> HttpResponse:
         "later": later,
         "state": runs.state(run),
         "alerts": run.alerts.all(),
-        "tickets": people.visible_tickets(request.member).filter(run=run).order_by("-id")[:20],
+        "tickets": request.authority.visible_tickets().filter(run=run).order_by("-id")[:20],
     }
     return render(request, "runs/_run.html" if request.htmx else "runs/run.html", context)

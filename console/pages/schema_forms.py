@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -10,6 +11,7 @@ from django.utils import timezone
 
 from runner.errors import Invalid, SignoffError
 
+WHOLE = "_answer"
 LONG_TEXT = 500
 SCALARS = {"string", "number", "integer"}
 
@@ -24,6 +26,7 @@ class Field:
     choices: list[tuple[str, object]] = field(default_factory=list)  # what is shown, and what it stands for
     value: str = ""
     error: str = ""
+    kind: str = ""  # its JSON type, unless it has several
 
     @property
     def input_name(self) -> str:
@@ -31,18 +34,20 @@ class Field:
 
 
 def fields_of(schema: Mapping[str, Any]) -> list[Field]:
-    schema = _plain(schema, schema)
-    return [
-        _field(name, _plain(part, schema), name in schema.get("required", ()))
-        for name, part in schema.get("properties", {}).items()
-    ]
+    """A schema with no named fields, such as that of a number, gets one field for the whole."""
+    whole = _plain(schema, schema)
+    if "properties" not in whole:
+        return [_field(WHOLE, whole | {"description": ""}, required=whole.get("type") != "string")]
+    required = whole.get("required", ())
+    return [_field(name, _plain(part, schema), name in required) for name, part in whole["properties"].items()]
 
 
-def read(fields: Sequence[Field], posted: Mapping[str, Any]) -> dict[str, object]:
+def read(fields: Sequence[Field], posted: Mapping[str, Any]) -> Any:
     """The values that were filled in. The fields keep what was typed, for showing the form again."""
     for each in fields:
         each.value = str(posted.get(each.input_name, "")).replace("\r\n", "\n")
-    return {each.name: _value(each) for each in fields if each.value.strip()}
+    values = {each.name: _value(each) for each in fields if each.value.strip()}
+    return values.get(WHOLE, "") if [each.name for each in fields] == [WHOLE] else values
 
 
 def place(error: SignoffError, fields: Sequence[Field]) -> str:
@@ -60,21 +65,21 @@ def _plain(part: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]
     """Without references and nulls. Of a union, such as a decimal's number or text, the first type stands for all."""
     plain = dict(part)
     if options := [option for option in plain.pop("anyOf", ()) if option.get("type") != "null"]:
-        plain = options[0] | plain
+        plain = options[0] | plain | {"is_union": len(options) > 1}
     if reference := plain.pop("$ref", None):
         plain = schema["$defs"][reference.rpartition("/")[2]] | plain
     return plain
 
 
 def _field(name: str, part: Mapping[str, Any], required: bool) -> Field:
-    made = Field(name, name.replace("_", " ").capitalize(), "json", required, part.get("description", ""))
+    made = Field(name, name.replace("_", " ").strip().capitalize(), "json", required, part.get("description", ""))
     kind = part.get("type", "string")
     if kind == "boolean":
         made.widget, made.choices = "select", [("Yes", True), ("No", False)]
     elif "enum" in part or "const" in part:
         made.widget, made.choices = "select", [(str(value), value) for value in part.get("enum") or [part["const"]]]
     elif kind in ("number", "integer"):
-        made.widget = "number"
+        made.widget, made.kind = "number", "" if part.get("is_union") else kind
     elif kind == "string":
         by_format = {"date": "date", "date-time": "datetime-local"}.get(part.get("format", ""))
         made.widget = by_format or ("textarea" if part.get("maxLength", 0) > LONG_TEXT else "text")
@@ -96,6 +101,10 @@ def _value(each: Field) -> object:
                 return json.loads(each.value)
             except (ValueError, RecursionError):
                 raise Invalid(f"{each.label} is not JSON.", fields={each.name: "This is not JSON."}) from None
+        case "number" if each.kind:
+            with suppress(ValueError):
+                return int(each.value) if each.kind == "integer" else float(each.value)
+            return each.value
         case "datetime-local":
             return _in_reader_zone(each.value)
         case _:
@@ -104,6 +113,6 @@ def _value(each: Field) -> object:
 
 def _in_reader_zone(text: str) -> object:
     try:
-        return timezone.make_aware(datetime.fromisoformat(text))
+        return timezone.make_aware(datetime.fromisoformat(text)).isoformat()
     except ValueError:
         return text

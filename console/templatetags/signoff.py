@@ -15,14 +15,16 @@ from runner import money
 from runner.models import Run, Ticket
 from runner.models.fields import storable
 from runner.store import clock
+from runner.tickets import eligibility
 
 register = template.Library()
 register.filter("sentence", narration.sentence)
+register.filter("role", eligibility.spoken)
 
 SOON = timedelta(hours=4)
 LONGEST_JSON = 20_000
 TONES = {
-    "good": ("done", "approved", "success", "pass"),
+    "good": ("done", "approved", "answered", "success", "pass"),
     "bad": ("failed", "rejected", "payment_failed", "fail", "error"),
     "warn": ("held", "unknown", "changes_requested"),
     "info": ("queued", "running", "waiting", "open", "pending"),
@@ -39,19 +41,26 @@ def amount(value: object, currency: str) -> str:
 
 
 @register.filter
+def total(value: Decimal, currency: str) -> str:
+    """A sum, which comes from the database with more places than its parts were written with."""
+    return amount(f"{value.normalize():f}", currency)
+
+
+@register.filter
 def ticket_amount(ticket: Ticket) -> str:
     return "" if ticket.amount is None else amount(ticket.args["amount"], ticket.currency)
+
+
+@register.filter
+def title_of(ticket: Ticket) -> str:
+    """Enough to tell a ticket from its neighbours: "Refund £64.50 · Maya Okafor · order 1001"."""
+    return " · ".join(filter(None, [ticket.label, ticket.customer, ticket.order and f"order {ticket.order}"]))
 
 
 @register.filter
 def words(name: object) -> str:
     text = str(name).replace("_", " ")
     return text[:1].upper() + text[1:]
-
-
-@register.filter
-def role(name: str) -> str:
-    return name.replace("_", " ")
 
 
 @register.filter

@@ -1,19 +1,22 @@
-"""`ctx.approve`: waiting for a person is one more entry in the journal."""
+"""`ctx.approve` and `ctx.ask`: waiting for a person is one more entry in the journal."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from runner.errors import TooLarge
+from pydantic import TypeAdapter
+
+from runner.errors import Invalid, TooLarge
 from runner.graph import encoding
 from runner.graph.actions import Action
 from runner.graph.exceptions import GraphError
 from runner.graph.rules import Decision, Rule
 from runner.models import Call
 from runner.models.call import CallStatus, Kind
-from runner.store.halts import Paused, TicketRequest
+from runner.models.ticket import TicketStatus
+from runner.store.halts import Paused, QuestionRequest, TicketRequest
 from runner.store.journal import Journal, is_new
 from runner.store.leases import Lease
-from runner.tickets import closing, opening, policy
+from runner.tickets import closing, opening, policy, questions
 
 MOST_FACT_BYTES = 1_000_000
 
@@ -38,6 +41,26 @@ def approve_all(
     if waits := [call for call, _ in asked if call.status != CallStatus.DONE]:
         raise Paused(waits, requests)
     return [closing.load_decision(action.tool, call.result) for call, action in asked]
+
+
+def ask(journal: Journal, question: str, model: Any, rule: Rule, facts: Mapping[str, object]) -> Any:
+    adapter: TypeAdapter[Any] = TypeAdapter(model)
+    complaint = ""
+    while True:
+        call = journal.ask(Kind.QUESTION, digest=encoding.digest([question, rule.role]))
+        if is_new(call):
+            journal.require_all_asked("asked a new question")
+            call.source, call.args = questions.source_of(model), {"question": question}
+            schema = adapter.json_schema(by_alias=False)
+            raise Paused([call], [QuestionRequest(call, question, schema, rule, complaint, _stored(facts))])
+        if call.status != CallStatus.DONE:
+            raise Paused([call])
+        if call.result["outcome"] != TicketStatus.ANSWERED:
+            return None
+        try:
+            return questions.load(adapter, call.result["answer"])
+        except Invalid as error:  # it fitted the schema, which was all that the server had to check it by
+            complaint = f"The last answer could not be used. {error}"
 
 
 def _needs_a_person(lease: Lease, call: Call, action: Action[Any]) -> bool:

@@ -10,7 +10,7 @@ from runner.engine import asking, effects, failures, observations, results, shut
 from runner.graph.actions import Action
 from runner.graph.builder import Budget
 from runner.graph.exceptions import CallError, GraphError, NotApproved, ResultTooLarge
-from runner.graph.rules import Decision
+from runner.graph.rules import Decision, Rule
 from runner.models.call import Kind
 from runner.store.halts import Halt, HandOver, LeaseLost
 from runner.store.journal import Journal, is_new
@@ -47,7 +47,7 @@ class NodeContext:
                 results.note_replay(self._lease, call)
             else:
                 call = (effects.perform if is_effect else observations.make)(self._lease, call, action)
-                results.require_within(self._budget, call)
+            results.require_within(self._budget, call)
             return results.deliver(call, action)
 
     def approve(self, action: Action[Any], *, summary: str = "", facts: Mapping[str, object] | None = None) -> Decision:
@@ -59,6 +59,21 @@ class NodeContext:
         actions = list(actions)
         with self._guard(*actions):
             return asking.approve_all(self._lease, self._journal, actions, summary, facts or {})
+
+    def ask(
+        self,
+        question: str,
+        model: type[R],
+        *,
+        role: str,
+        expires_in: timedelta = timedelta(days=2),
+        facts: Mapping[str, object] | None = None,
+    ) -> R | None:
+        with self._guard():
+            answer: R | None = asking.ask(
+                self._journal, question, model, Rule(role, expires_in=expires_in), facts or {}
+            )
+            return answer
 
     def sleep(self, delta: timedelta) -> None:
         with self._guard():

@@ -45,8 +45,8 @@ def _send(lease: Lease, call: Call, asked: Action[Any]) -> Call:
             _intend(call, cleared.action)
             call.save(force_insert=is_new(call))
             approvals.spend(cleared, call)
-    if isinstance(cleared, approvals.NeedsTicket):
-        raise Paused([call], [TicketRequest(call, cleared.action)])
+    if isinstance(cleared, TicketRequest):
+        raise Paused([call], [cleared])
     return _call_provider(lease, call, cleared.action, is_resend=False) if cleared else call
 
 

@@ -1,11 +1,13 @@
 """Asking a tool's `reconcile` what became of a send. Looking changes nothing, so it needs no lease."""
 
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
 from runner.engine import attempts, outcomes, results
 from runner.engine.outcomes import Send
 from runner.graph.actions import Action
+from runner.graph.exceptions import NotFound
 from runner.graph.tools import find_tool
 from runner.models import Call, Run
 from runner.models.call import CallStatus
@@ -18,9 +20,22 @@ def look_up(run: Run, call: Call, action: Action[Any], *, quietly: bool = False)
         return None
     outcome = attempts.make(action, policy.handle(run, call, action), function=action.tool.reconciler)
     if outcome.error is None:
+        outcome = replace(outcome, error=_objection(action, outcome.value))
+    if outcome.error is None:
         return outcomes.record(Send(run.pk, call.pk, action.tool, call.attempts, is_look_up=True), outcome)
     if not quietly:
         results.entry(run, call, outcome, looked_up=True).save()
+    return None
+
+
+def _objection(action: Action[Any], found: object) -> Exception | None:
+    """Unlike a send's answer, a look-up's is proof only if it is a proper result: `ledger.get(key)` gives None."""
+    try:
+        if found is None and not action.tool.signature.returns_nothing:
+            return NotFound("The look-up returned None.")
+        results.stored(action.tool, found)
+    except Exception as error:
+        return error
     return None
 
 

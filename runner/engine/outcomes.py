@@ -22,6 +22,7 @@ from runner.models import Call, Run, TraceEntry
 from runner.models.call import UNSETTLED, CallStatus
 from runner.store import alerts, clock, moves
 from runner.store.leases import Lease
+from runner.tickets import closing
 
 logger = logging.getLogger("signoff.engine")
 PATIENCE_SECONDS = 60  # with a database that is away, before an answer is left to be found again
@@ -85,6 +86,8 @@ def _happened(run: Run, call: Call, send: Send, value: object) -> None:
         _contradict(run, call, "is recorded as not done, but the provider has now answered that it was.")
     if call.status != CallStatus.DONE:
         results.end(call, CallStatus.DONE, result=result, error=problem)
+        if call.resolution:  # "did not happen" may have led to a new ticket, which must not have it sent again
+            closing.withdraw(call)
 
 
 def _did_nothing(run: Run, call: Call, send: Send, error: Refused | TryLater) -> None:

@@ -72,7 +72,8 @@ def charge(run: Run, call: Call, outcome: Outcome) -> None:
 
 def require_within(budget: Budget, call: Call) -> None:
     if (call.tokens or call.cost) and budget != Budget():
-        tokens, cost = Run.objects.values_list("tokens", "cost").get(pk=call.run_id)
+        run = Run.objects.get(pk=call.run_id)
+        tokens, cost = run.tokens - run.waived_tokens, run.cost - run.waived_cost
         for name, used, limit in (("tokens", tokens, budget.tokens), ("cost", cost.normalize(), budget.cost)):
             if limit is not None and used > limit:
                 raise Stopped(Status.FAILED, "budget", f"The run is over its budget for {name}: {used:,} of {limit:,}.")

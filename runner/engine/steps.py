@@ -8,7 +8,7 @@ from typing import Any
 from runner.engine import branches, failures, stops, visits
 from runner.engine.visits import Visit
 from runner.graph.builder import Graph
-from runner.graph.routes import End
+from runner.graph.routes import End, Position, weightiest
 from runner.models import Call
 from runner.models.run import Status
 from runner.store import checkpoints
@@ -43,10 +43,10 @@ def take(lease: Lease, graph: Graph[Any], point: Point, recorded: Sequence[Call]
 def _commit(lease: Lease, graph: Graph[Any], point: Point, visited: Sequence[Visit]) -> Point | None:
     with failures.failing_the_run():
         state = graph.state.merge(point.state, [(visit.node, visit.update) for visit in visited])
-        if refusal := next((visit.refusal for visit in visited if visit.refusal), None):
-            position = replace(point.position, nodes=(), joins=(), routes=(), end=End(refusal))
-        else:
-            position = graph.routes.follow(point.position, cache(lambda: graph.state.load(state)))
+        finished = replace(point.position, nodes=tuple(visit.node for visit in visited if not visit.refusal))
+        position = graph.routes.follow(finished, cache(lambda: graph.state.load(state)))
+        if refusals := [End(visit.refusal) for visit in visited if visit.refusal]:
+            position = Position(end=weightiest([*refusals, position.end]))
         following, *rows = checkpoints.after(lease.run, graph, point, state, position)
     if not position.nodes:
         stops.finish(lease, graph, following, rows)

@@ -11,7 +11,7 @@ from runner.graph.builder import Graph
 from runner.graph.exceptions import CallError
 from runner.graph.routes import END
 from runner.models import Call, Run
-from runner.models.call import CallStatus, Kind
+from runner.models.call import CONSEQUENTIAL, CallStatus, Kind
 from runner.models.run import Status
 from runner.store import alerts, clock, moves, trace
 from runner.store.checkpoints import Point
@@ -53,7 +53,7 @@ def finish(lease: Lease, graph: Graph[Any], point: Point, rows: Sequence[models.
         done.step = point.step
         lease.write(*rows, done, **moves.changes(run, Status.DONE, end.reason, step=point.step, lapses=0))
         if end.alert and not run.alerts.filter(kind=end.reason).exists():  # a webhook may have told them already
-            alerts.alert(run, end.reason, f"The run ended as {end.reason.replace('_', ' ')}: {run.title}")
+            alerts.alert(run, end.reason, f"{end.reason.replace('_', ' ').capitalize()}.", for_signers=True)
         evals.record(run, graph, point)
 
 
@@ -78,8 +78,13 @@ def _reason(call: Call) -> str:
 
 
 def _blame_calls(run: Run, error: BaseException | None) -> None:
-    if blamed := [cause.call_id for cause in _causes(error) if isinstance(cause, CallError) and cause.call_id]:
-        run.calls.filter(pk=blamed[0]).update(ended_run=True)
+    """Mark the call whose failure ended the run, so that resuming tries it again."""
+    blamed = [cause.call_id for cause in _causes(error) if isinstance(cause, CallError) and cause.call_id]
+    if blamed and (call := run.calls.filter(pk=blamed[0]).first()):
+        # If the node went on to act on the failure, say by paying another way, the failure must stand.
+        since = run.calls.filter(step=call.step, node=call.node, created_at__gte=call.ended_at or call.created_at)
+        if not since.filter(kind__in=CONSEQUENTIAL).exclude(pk=call.pk).exists():
+            run.calls.filter(pk=call.pk).update(ended_run=True)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -31,6 +31,17 @@ class Context(Protocol):
     ) -> list[Decision]:
         """Open a ticket for each action at once, and wait for them all."""
 
+    def ask(
+        self,
+        question: str,
+        model: type[R],
+        *,
+        role: str,
+        expires_in: timedelta = timedelta(days=2),
+        facts: Mapping[str, object] | None = None,
+    ) -> R | None:
+        """Wait for someone with `role` to fill in `model`, or any type that Pydantic knows. None at the deadline."""
+
     def sleep(self, delta: timedelta) -> None:
         """Wait, holding no worker."""
 

@@ -27,11 +27,11 @@ class CallFailed(CallError):
 
 
 class TryLater(Exception):
-    """The provider certainly did nothing yet. `after` is the least time to wait."""
+    """The provider certainly did nothing yet. `after` is the least time to wait; a number is seconds."""
 
-    def __init__(self, message: str = "", *, after: timedelta | None = None) -> None:
+    def __init__(self, message: str = "", *, after: timedelta | float | None = None) -> None:
         super().__init__(message)
-        self.after = after
+        self.after = after if after is None or isinstance(after, timedelta) else timedelta(seconds=float(after))
 
 
 class NotFound(Exception):

@@ -24,6 +24,11 @@ def label(target: Target) -> str:
     return target if isinstance(target, str) else "END" if target == END else f"END({target.reason})"
 
 
+def weightiest(ends: Iterable[End | None]) -> End | None:
+    """One branch's success must not hide another's alert or refusal."""
+    return max(filter(None, ends), key=lambda end: (end.alert, end != END), default=None)
+
+
 @dataclass(frozen=True)
 class Choice:
     """Conditional edges: `choose(state)` gives a key of `targets`, or a list of keys to take in parallel."""
@@ -53,8 +58,10 @@ class Position:
 @dataclass
 class Routes:
     edges: dict[str, list[Target | Choice]] = field(default_factory=dict)
+    _known_feeders: dict[str, set[str]] = field(default_factory=dict)
 
     def add(self, source: str, edge: Target | Choice) -> None:
+        self._known_feeders.clear()
         self.edges.setdefault(source, []).append(edge)
 
     def targets(self, source: str) -> list[Target]:
@@ -90,18 +97,48 @@ class Routes:
         return Position(
             nodes=tuple(ready),
             joins=tuple(node for node in reached if node not in ready),
-            # One branch's success must not hide another's alert or refusal.
-            end=max(ends, key=lambda end: (end.alert, end != END), default=None),
+            end=weightiest(ends),
             routes=tuple((source, label(target)) for source, target in taken),
         )
 
     def _ready(self, reached: Sequence[str]) -> Sequence[str]:
         """The nodes that no other live branch can still reach."""
-        ready = [node for node in reached if not any(self._feeds(other, node) for other in reached if other != node)]
-        return ready or reached
+        ready = [node for node in reached if not any(self._precedes(other, node) for other in reached if other != node)]
+        return ready or reached[:1]
 
-    def _feeds(self, branch: str, node: str) -> bool:
-        # In a loop everything reaches everything. A path through a node that every way to `node` passes
-        # has begun another round, and does not count.
-        passed = [gate for gate in self.edges if gate != node and node not in self.reachable(START, avoiding=[gate])]
-        return node in self.reachable(branch, avoiding=passed)
+    def _precedes(self, branch: str, node: str) -> bool:
+        if branch not in self._feeders(node):
+            return False
+        if node not in self._feeders(branch):
+            return True
+        # Each can reach the other. The one that is sure to goes first; failing that, the one nearer to START.
+        return (not self._surely_reaches(branch, node), self._depth(branch)) < (
+            not self._surely_reaches(node, branch),
+            self._depth(node),
+        )
+
+    def _feeders(self, node: str) -> set[str]:
+        """The nodes that can reach `node` within one round.
+
+        In a loop everything reaches everything. A path through a node that every way to `node` passes has
+        begun another round, and does not count.
+        """
+        if node not in self._known_feeders:
+            upstream = [source for source in self.edges if source != node and node in self.reachable(source)]
+            passed = [gate for gate in upstream if node not in self.reachable(START, avoiding=[gate])]
+            feeders = {source for source in upstream if node in self.reachable(source, avoiding=passed)}
+            self._known_feeders[node] = feeders
+        return self._known_feeders[node]
+
+    def _surely_reaches(self, source: str, node: str) -> bool:
+        plain = Routes()
+        for name, edge in ((name, edge) for name, edges in self.edges.items() for edge in edges):
+            if not isinstance(edge, Choice):
+                plain.add(name, edge)
+        return node in plain.reachable(source)
+
+    def _depth(self, node: str) -> int:
+        depth, level = 0, set[str]([START])
+        while node not in level:
+            depth, level = depth + 1, {t for source in level for t in self.targets(source) if isinstance(t, str)}
+        return depth

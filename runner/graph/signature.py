@@ -7,7 +7,7 @@ from typing import Any, get_type_hints
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from runner.errors import Invalid
-from runner.graph import encoding
+from runner.graph import encoding, validation
 from runner.graph.encoding import Json
 from runner.graph.exceptions import GraphError
 
@@ -30,15 +30,26 @@ class Signature:
             self.result: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))
         except (NameError, PydanticUserError) as error:
             raise GraphError(f"Tool `{name}` has a type that cannot be stored as JSON: {error}") from error
+        self.returns_nothing = hints.get("return") is type(None)
+        for part in (part for part, hint in hints.items() if validation.holds_secret(hint)):
+            raise GraphError(f"Tool `{name}` has a secret as `{part}`, which would be stored. Read it inside the tool.")
 
-    def store(self, *args: object, **kwargs: object) -> dict[str, Json]:
+    def store(self, /, *args: object, **kwargs: object) -> dict[str, Json]:
         """Check the arguments, fill in defaults, and give their stored form."""
         try:
             bound = self.parameters.bind(*args, **kwargs)
         except TypeError as error:
             raise Invalid(f"`{self.name}`: {error}") from None
         bound.apply_defaults()
-        return {name: _dump(self.types[name], value) for name, value in self.load(bound.arguments).items()}
+        stored = self._dump(self.load(bound.arguments))
+        again = self._dump(self.load(stored))
+        if again != stored and self.digest(again) != self.digest(stored):
+            # Or the tool would be given something other than what its reviewer was shown.
+            raise GraphError(f"An argument of `{self.name}` changes each time it is validated. Convert it in the node.")
+        return stored
+
+    def _dump(self, typed: Mapping[str, Any]) -> dict[str, Json]:
+        return {name: _dump(self.types[name], value) for name, value in typed.items()}
 
     def load(self, stored: Mapping[str, Json]) -> dict[str, Any]:
         loaded = {}

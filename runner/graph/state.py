@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from runner.errors import Invalid
-from runner.graph import encoding
+from runner.graph import encoding, zones
 from runner.graph.encoding import Json
 from runner.graph.exceptions import GraphError
 
@@ -35,15 +35,23 @@ class StateSchema(Generic[S]):
         fields = self.model.model_fields.items()
         return {name: mark for name, field in fields for mark in field.metadata if callable(mark)}
 
+    @cached_property
+    def _timed_fields(self) -> set[str]:
+        return {name for name, field in self.model.model_fields.items() if zones.may_hold_times(field.annotation)}
+
     def load(self, stored: Stored) -> S:
         """A model that shares nothing with `stored`, so that changing it in place changes nothing."""
-        return self._validate(encoding.copy(stored))
+        return self._validate(zones.restore(encoding.copy(stored)))
 
     def store(self, values: Update) -> Stored:
-        return self._validate(values).model_dump(mode="json", by_alias=False, round_trip=True)
+        state = self._validate(values)
+        stored = state.model_dump(mode="json", by_alias=False, round_trip=True)
+        if not self._timed_fields:
+            return stored
+        return zones.note(stored, state.model_dump(include=self._timed_fields, by_alias=False, round_trip=True))
 
     def unknown_fields(self, names: Mapping[str, object]) -> list[str]:
-        return [name for name in names if name not in self.model.model_fields]
+        return [name for name in names if name not in self.model.model_fields and name != zones.KEY]
 
     def check_update(self, node: str, update: object) -> Update:
         if update is None:
@@ -74,11 +82,13 @@ class StateSchema(Generic[S]):
 
     def store_update(self, update: Update) -> Stored:
         """A parallel branch's update, to keep until its siblings finish."""
-        return {name: to_jsonable_python(value, by_alias=False, round_trip=True) for name, value in update.items()}
+        stored = {name: to_jsonable_python(value, by_alias=False, round_trip=True) for name, value in update.items()}
+        timed = {name: value for name, value in update.items() if name in self._timed_fields}
+        return zones.note(stored, TypeAdapter(Any).dump_python(timed, by_alias=False, round_trip=True))
 
     def load_update(self, stored: Stored) -> Update:
         """Values get their field's type back where they fit it: a reducer may take something else."""
-        update = encoding.copy(stored)
+        update = zones.restore(encoding.copy(stored))
         for name in stored.keys() & self.reducers.keys():
             with suppress(ValidationError):
                 adapter: TypeAdapter[Any] = TypeAdapter(self.model.model_fields[name].annotation or Any)

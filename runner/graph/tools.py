@@ -56,7 +56,7 @@ class Tool(Generic[P, R]):
         self._check()
         _by_source[self.source] = self
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Action[R]:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Action[R]:
         action = self.restore(self.signature.store(*args, **kwargs))
         if self.kind == "effect":
             note_effect(action)

@@ -56,10 +56,10 @@ def state_problems(state: type[BaseModel], input: type[BaseModel]) -> Iterator[s
     for name, field in state.model_fields.items():
         if field.is_required() and name not in input.model_fields:
             yield f"state field `{name}` needs a default, since the input does not give it"
-        if field.exclude or _holds_secret(field.annotation):
+        if field.exclude or holds_secret(field.annotation):
             yield f"state field `{name}` is secret or excluded, so it would not survive a checkpoint"
 
 
-def _holds_secret(annotation: object) -> bool:
+def holds_secret(annotation: object) -> bool:
     origin = getattr(annotation, "__origin__", annotation)
-    return origin in (Secret, SecretStr, SecretBytes) or any(map(_holds_secret, get_args(annotation)))
+    return origin in (Secret, SecretStr, SecretBytes) or any(map(holds_secret, get_args(annotation)))

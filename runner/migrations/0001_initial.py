@@ -92,6 +92,8 @@ class Migration(migrations.Migration):
                 ("step", models.PositiveIntegerField(default=0)),
                 ("tokens", models.BigIntegerField(default=0)),
                 ("cost", runner.models.fields.AmountField(default=0, places=6)),
+                ("waived_tokens", models.BigIntegerField(default=0)),
+                ("waived_cost", runner.models.fields.AmountField(default=0, places=6)),
                 ("epoch", models.BigIntegerField(default=0)),
                 ("lapses", models.PositiveSmallIntegerField(default=0)),
                 ("backlog", models.BooleanField(default=True)),
@@ -129,6 +131,31 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="Alert",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", runner.models.fields.ProseField()),
+                ("message", runner.models.fields.ProseField()),
+                ("for_signers", models.BooleanField(default=False)),
+                ("created_at", models.DateTimeField()),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="alerts", to="runner.run"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.tenant"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
         migrations.AddField(
             model_name="role",
             name="tenant",
@@ -149,6 +176,7 @@ class Migration(migrations.Migration):
                             ("observation", "Observation"),
                             ("effect", "Effect"),
                             ("approval", "Approval"),
+                            ("question", "Question"),
                             ("timer", "Timer"),
                             ("clock", "Clock"),
                             ("branch", "Branch"),
@@ -225,30 +253,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Alert",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("kind", runner.models.fields.ProseField()),
-                ("message", runner.models.fields.ProseField()),
-                ("created_at", models.DateTimeField()),
-                (
-                    "run",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="alerts", to="runner.run"
-                    ),
-                ),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.tenant"
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["id"],
-            },
-        ),
-        migrations.CreateModel(
             name="Ticket",
             fields=[
                 ("id", models.UUIDField(default=runner.models.run.new_id, primary_key=True, serialize=False)),
@@ -262,6 +266,12 @@ class Migration(migrations.Migration):
                 ("facts", runner.models.fields.JsonField(default=dict)),
                 ("amount", runner.models.fields.AmountField(null=True, places=4)),
                 ("currency", runner.models.fields.ProseField(default="")),
+                ("customer", runner.models.fields.ProseField(default="")),
+                ("order", runner.models.fields.ProseField(default="")),
+                ("is_flagged", models.BooleanField(default=False)),
+                ("search_text", runner.models.fields.ProseField(default="")),
+                ("schema", runner.models.fields.JsonField(null=True)),
+                ("answer", runner.models.fields.JsonField(null=True)),
                 ("role", models.TextField()),
                 ("signers", models.PositiveSmallIntegerField(default=1)),
                 ("including", models.TextField(default="")),
@@ -269,6 +279,12 @@ class Migration(migrations.Migration):
                 ("valid_for", models.DurationField(null=True)),
                 ("rule_version", runner.models.fields.ProseField(default="")),
                 ("rule_reason", runner.models.fields.ProseField(default="")),
+                ("escalate_to", models.TextField(default="")),
+                ("escalate_at", models.DateTimeField(null=True)),
+                ("escalated_at", models.DateTimeField(null=True)),
+                ("is_referred", models.BooleanField(default=False)),
+                ("reserved_for", models.TextField(default="")),
+                ("claimed_until", models.DateTimeField(null=True)),
                 (
                     "status",
                     models.TextField(
@@ -277,6 +293,7 @@ class Migration(migrations.Migration):
                             ("approved", "Approved"),
                             ("rejected", "Rejected"),
                             ("changes_requested", "Changes Requested"),
+                            ("answered", "Answered"),
                             ("expired", "Expired"),
                             ("cancelled", "Cancelled"),
                         ],
@@ -286,6 +303,8 @@ class Migration(migrations.Migration):
                 ("resume_token", models.TextField(default=runner.models.ticket.new_resume_token)),
                 ("created_at", models.DateTimeField()),
                 ("expires_at", models.DateTimeField()),
+                ("due_at", models.DateTimeField()),
+                ("is_reminded", models.BooleanField(default=False)),
                 ("decided_at", models.DateTimeField(null=True)),
                 ("comment", runner.models.fields.ProseField(default="")),
                 ("void", runner.models.fields.ProseField(default="")),
@@ -293,6 +312,16 @@ class Migration(migrations.Migration):
                     "call",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE, related_name="tickets", to="runner.call"
+                    ),
+                ),
+                (
+                    "claimed_by",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="runner.member",
                     ),
                 ),
                 (
@@ -336,9 +365,11 @@ class Migration(migrations.Migration):
             name="Signature",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("persons", runner.models.fields.JsonField()),
                 ("decision", models.TextField()),
                 ("roles", runner.models.fields.JsonField()),
                 ("args", runner.models.fields.JsonField()),
+                ("label", runner.models.fields.ProseField()),
                 ("comment", runner.models.fields.ProseField(default="")),
                 ("void", runner.models.fields.ProseField(default="")),
                 ("created_at", models.DateTimeField()),
@@ -346,6 +377,12 @@ class Migration(migrations.Migration):
                     "member",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.member"
+                    ),
+                ),
+                (
+                    "principal",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.member"
                     ),
                 ),
                 (
@@ -358,6 +395,52 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["id"],
             },
+        ),
+        migrations.CreateModel(
+            name="Notice",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "kind",
+                    models.TextField(
+                        choices=[
+                            ("opened", "Opened"),
+                            ("expiring", "Expiring"),
+                            ("escalated", "Escalated"),
+                            ("alert", "Alert"),
+                        ]
+                    ),
+                ),
+                ("created_at", models.DateTimeField()),
+                ("is_taken", models.BooleanField(default=False)),
+                (
+                    "alert",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="notices",
+                        to="runner.alert",
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="runner.tenant",
+                    ),
+                ),
+                (
+                    "ticket",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="notices",
+                        to="runner.ticket",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="TraceEntry",
@@ -394,6 +477,36 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Delegation",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("starts_at", models.DateTimeField()),
+                ("ends_at", models.DateTimeField()),
+                (
+                    "delegate",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="delegations_held", to="runner.member"
+                    ),
+                ),
+                (
+                    "principal",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="delegations_given",
+                        to="runner.member",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("principal", models.F("delegate")), _negated=True),
+                        name="delegation_to_another",
+                    )
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Checkpoint",
@@ -527,7 +640,15 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="ticket",
-            index=models.Index(condition=models.Q(("status", "open")), fields=["expires_at"], name="ticket_due"),
+            index=models.Index(condition=models.Q(("status", "open")), fields=["due_at"], name="ticket_due"),
+        ),
+        migrations.AddIndex(
+            model_name="ticket",
+            index=models.Index(
+                condition=models.Q(("status", "open"), _negated=True),
+                fields=["tenant", "decided_at"],
+                name="ticket_decided",
+            ),
         ),
         migrations.AddIndex(
             model_name="ticket",

@@ -1,7 +1,8 @@
 from runner.models.alert import Alert
 from runner.models.call import Call
 from runner.models.checkpoint import Checkpoint
-from runner.models.people import Member, Role, Tenant
+from runner.models.notice import Notice
+from runner.models.people import Delegation, Member, Role, Tenant
 from runner.models.run import Run
 from runner.models.ticket import Signature, Ticket
 from runner.models.trace import TraceEntry
@@ -11,7 +12,9 @@ __all__ = [
     "Alert",
     "Call",
     "Checkpoint",
+    "Delegation",
     "Member",
+    "Notice",
     "Role",
     "Run",
     "Signature",

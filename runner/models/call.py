@@ -10,9 +10,13 @@ class Kind(models.TextChoices):
     OBSERVATION = "observation"
     EFFECT = "effect"
     APPROVAL = "approval"  # ctx.approve
+    QUESTION = "question"  # ctx.ask
     TIMER = "timer"  # ctx.sleep
     CLOCK = "clock"  # ctx.now
     BRANCH = "branch"  # a parallel node's update, kept until its siblings finish
+
+
+CONSEQUENTIAL = [Kind.EFFECT, Kind.APPROVAL, Kind.QUESTION]  # a re-entered node must ask for these again
 
 
 class CallStatus(models.TextChoices):

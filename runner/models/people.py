@@ -58,3 +58,17 @@ class Member(models.Model):
     def oversees(self) -> bool:
         """Operators and admins read everything in their tenant."""
         return not self.role_names.isdisjoint(("operator", "admin"))
+
+
+class Delegation(models.Model):
+    """For a period, `delegate` may sign whatever `principal` may."""
+
+    principal = models.ForeignKey(Member, models.CASCADE, related_name="delegations_given")
+    delegate = models.ForeignKey(Member, models.CASCADE, related_name="delegations_held")
+    starts_at = models.DateTimeField()
+    ends_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(name="delegation_to_another", condition=~models.Q(principal=models.F("delegate")))
+        ]

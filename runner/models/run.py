@@ -51,6 +51,9 @@ class Run(models.Model):
     step = models.PositiveIntegerField(default=0)  # of the last checkpoint
     tokens = models.BigIntegerField(default=0)
     cost = AmountField(places=6, default=0)
+    # What had been used when an operator last resumed the run past its budget, which then began afresh.
+    waived_tokens = models.BigIntegerField(default=0)
+    waived_cost = AmountField(places=6, default=0)
 
     epoch = models.BigIntegerField(default=0)  # grows with every change of status
     lapses = models.PositiveSmallIntegerField(default=0)  # leases lost in a row with no progress

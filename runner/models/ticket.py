@@ -1,4 +1,5 @@
 import secrets
+from datetime import datetime
 
 from django.db import models
 from django.db.models import Q
@@ -18,12 +19,13 @@ class TicketStatus(models.TextChoices):
     APPROVED = "approved"
     REJECTED = "rejected"
     CHANGES_REQUESTED = "changes_requested"
+    ANSWERED = "answered"
     EXPIRED = "expired"
     CANCELLED = "cancelled"
 
 
 class Ticket(models.Model):
-    """A request for sign-off on one exact action. Once approved it is the approval, which is spent once."""
+    """A request for sign-off on one exact action, or a question. Once approved it is the approval, spent once."""
 
     id = models.UUIDField(primary_key=True, default=new_id)
     tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+", db_index=False, db_constraint=False)
@@ -40,6 +42,13 @@ class Ticket(models.Model):
     facts = JsonField(default=dict)
     amount = AmountField(null=True)  # for sorting and totals; `args` is what is approved
     currency = ProseField(default="")
+    # Copied out of `facts`, which lists do not load.
+    customer = ProseField(default="")
+    order = ProseField(default="")
+    is_flagged = models.BooleanField(default=False)
+    search_text = ProseField(default="")
+    schema = JsonField(null=True)  # of a question's answer
+    answer = JsonField(null=True)
 
     role = models.TextField()
     signers = models.PositiveSmallIntegerField(default=1)
@@ -48,11 +57,20 @@ class Ticket(models.Model):
     valid_for = models.DurationField(null=True)
     rule_version = ProseField(default="")
     rule_reason = ProseField(default="")
+    escalate_to = models.TextField(default="")
+    escalate_at = models.DateTimeField(null=True)
+    escalated_at = models.DateTimeField(null=True)
+    is_referred = models.BooleanField(default=False)  # a reviewer escalated it, so `escalate_to` must sign
+    reserved_for = models.TextField(default="")  # the role that alone can give the signature that is still missing
+    claimed_by = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
+    claimed_until = models.DateTimeField(null=True)
 
     status = models.TextField(choices=TicketStatus, default=TicketStatus.OPEN)
     resume_token = models.TextField(default=new_resume_token)
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField()
+    due_at = models.DateTimeField()  # of its escalation, its reminder or its expiry, whichever is next
+    is_reminded = models.BooleanField(default=False)
     decided_at = models.DateTimeField(null=True)
     decided_by = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
     comment = ProseField(default="")
@@ -74,7 +92,9 @@ class Ticket(models.Model):
             # Read by the inbox.
             models.Index(name="ticket_inbox", fields=["tenant", "expires_at", "id"], condition=Q(status="open")),
             # Read by the sweeper.
-            models.Index(name="ticket_due", fields=["expires_at"], condition=Q(status="open")),
+            models.Index(name="ticket_due", fields=["due_at"], condition=Q(status="open")),
+            # Read by the list of decided tickets.
+            models.Index(name="ticket_decided", fields=["tenant", "decided_at"], condition=~Q(status="open")),
             # Read by the API's list.
             models.Index(name="ticket_by_tenant", fields=["tenant", "id"]),
             # Read by approvals.related.
@@ -85,15 +105,25 @@ class Ticket(models.Model):
     def is_open(self) -> bool:
         return self.status == TicketStatus.OPEN
 
+    @property
+    def is_question(self) -> bool:
+        return self.schema is not None
+
+    def claimant(self, now: datetime) -> Member | None:
+        return self.claimed_by if self.is_open and self.claimed_until and now < self.claimed_until else None
+
 
 class Signature(models.Model):
     """One person's answer on a ticket."""
 
     ticket = models.ForeignKey(Ticket, models.CASCADE, related_name="signatures")
     member = models.ForeignKey(Member, models.PROTECT, related_name="+")
-    decision = models.TextField()
+    principal = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+")  # in whose place
+    persons = JsonField()  # the ids of the members who count as this one signer
+    decision = models.TextField()  # approve, reject, request_changes, answer or escalate
     roles = JsonField()  # the reviewer roles that they could sign for at the time
     args = JsonField()  # the action that they answered on
+    label = ProseField()
     comment = ProseField(default="")
     void = ProseField(default="")  # why it no longer counts
     created_at = models.DateTimeField()

@@ -44,6 +44,8 @@ def resume(run_id: UUID | str, *, by: people.Person) -> Run:
             raise Conflict(f"Thread {run.thread!r} has gone on with a later run.", code="thread_busy")
         blamed = run.calls.filter(ended_run=True, status__in=[CallStatus.FAILED, CallStatus.REFUSED])
         blamed.update(status=CallStatus.PENDING, setbacks=0, ended_run=False, ended_at=None)
+        if run.stop_reason == "budget":
+            Run.objects.filter(pk=run.pk).update(waived_tokens=run.tokens, waived_cost=run.cost)
         moves.requeue(run, "operator", by=operator.name)
         return run
 
@@ -51,7 +53,7 @@ def resume(run_id: UUID | str, *, by: people.Person) -> Run:
 def alert(run_id: UUID, kind: str, message: str) -> None:
     """Tell a run's operators and signers of news from outside, such as a payment that failed after the run ended."""
     with moves.locked(run_id) as run:
-        alerts.alert(run, kind, message)
+        alerts.alert(run, kind, message, for_signers=True)
 
 
 @contextmanager

@@ -2,13 +2,16 @@
 
 import logging
 
-from runner.models import Alert, Run
+from runner.models import Alert, Notice, Run
+from runner.models.notice import NoticeKind
 from runner.store import clock
 
 logger = logging.getLogger("signoff.alerts")
 
 
-def alert(run: Run, kind: str, message: str) -> None:
+def alert(run: Run, kind: str, message: str, *, for_signers: bool = False) -> None:
     """Call it in the transaction that makes the news true."""
-    Alert.objects.create(tenant_id=run.tenant_id, run=run, kind=kind, message=message, created_at=clock.now())
+    common = {"tenant_id": run.tenant_id, "created_at": clock.now()}
+    made = Alert.objects.create(run=run, kind=kind, message=message, for_signers=for_signers, **common)
+    Notice.objects.create(kind=NoticeKind.ALERT, alert=made, **common)
     logger.warning("Run %s needs a person (%s): %s", run.pk, kind, message)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runner.graph.actions import Action
-from runner.models import Call
+from runner.graph.rules import Rule
+from runner.models import Call, Ticket
 
 
 class Halt(BaseException):
@@ -26,12 +27,25 @@ class TicketRequest:
     action: Action[Any]
     summary: str = ""
     facts: dict[str, Any] = field(default_factory=dict)
+    # An approval that is no longer enough, and why. It is voided with the new ticket's opening: voided sooner,
+    # a crash in between would lose the reviewer's edit.
+    replaces: tuple[Ticket, str] | None = None
+
+
+@dataclass(frozen=True)
+class QuestionRequest:
+    call: Call
+    question: str
+    schema: dict[str, Any]
+    rule: Rule
+    summary: str
+    facts: dict[str, Any]
 
 
 class Paused(Halt):
     """The node awaits `waits`. `requests` are the tickets to open for them, which commit with the run's `waiting`."""
 
-    def __init__(self, waits: Sequence[Call], requests: Sequence[TicketRequest] = ()) -> None:
+    def __init__(self, waits: Sequence[Call], requests: Sequence[TicketRequest | QuestionRequest] = ()) -> None:
         self.waits = waits
         self.requests = requests
 

@@ -7,7 +7,7 @@ from uuid import UUID, uuid5
 
 from runner.graph.actions import Action
 from runner.models import Call, Run
-from runner.models.call import CallStatus, Kind
+from runner.models.call import CONSEQUENTIAL, CallStatus, Kind
 from runner.models.run import Status
 from runner.store import clock
 from runner.store.halts import Stopped
@@ -29,9 +29,9 @@ class Journal:
         self._unasked: dict[UUID, Call] = {call.pk: call for call in recorded if call.node == node}
         self._repeats: Counter[str] = Counter()
 
-    def ask(self, kind: Kind, action: Action[Any] | None = None) -> Call:
+    def ask(self, kind: Kind, action: Action[Any] | None = None, *, digest: str = "") -> Call:
         """The recorded entry for this request, or a new one that is not saved yet."""
-        tool, digest = (action.tool.name, action.digest) if action else ("", "")
+        tool, digest = (action.tool.name, action.digest) if action else ("", digest)
         request = f"{self.run.step}/{self.node}/{kind}/{tool}/{digest}"
         self._repeats[request] += 1
         # Derived, not random: a run that is restored from a backup gives the provider the same keys again.
@@ -54,11 +54,11 @@ class Journal:
     def require_all_asked(self, instead: str) -> None:
         """Hold the run if the node goes on to something new without asking again for its effects and tickets."""
         for call in self._unasked.values():
-            if call.kind in (Kind.EFFECT, Kind.APPROVAL):
+            if call.kind in CONSEQUENTIAL:
                 raise Stopped(
                     Status.HELD,
                     "diverged",
-                    f"Node `{self.node}` {instead} without asking again for `{call.tool}` with the arguments that it "
-                    "gave before. Read clocks with `ctx.now()`, and make random values and read changing data in an "
-                    "observation. Restore the earlier behaviour and resume the run, or cancel it.",
+                    f"Node `{self.node}` {instead} without asking again for `{call.tool or 'ask'}` with the "
+                    "arguments that it gave before. Read clocks with `ctx.now()`, and make random values and read "
+                    "changing data in an observation. Restore the earlier behaviour and resume the run, or cancel it.",
                 )

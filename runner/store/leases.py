@@ -49,9 +49,13 @@ class Lease:
             TraceEntry.objects.bulk_create(self.take_notes())
             yield run
 
-    def renew(self) -> None:
-        if not Run.objects.filter(pk=self.run.pk, epoch=self.epoch).update(due_at=clock.now() + clock.lease()):
+    def renew(self) -> bool:
+        """False if it should be tried again soon. It never waits, since one thread renews all of a process's leases."""
+        if moves.unless_locked([self.run.pk]).filter(epoch=self.epoch).update(due_at=clock.now() + clock.lease()):
+            return True
+        if not Run.objects.filter(pk=self.run.pk, epoch=self.epoch).exists():
             self.lost = True
+        return False
 
     def release(self, cause: str, *, backlog: bool = False) -> None:
         """Hand the run to whichever worker is free."""

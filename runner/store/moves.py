@@ -11,6 +11,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db import connection, transaction
+from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
 from runner.graph.encoding import Json
@@ -44,6 +45,14 @@ def locked(run_id: UUID, *, wait: bool = True) -> Iterator[Run]:
         runs = runs.annotate(_=RawSQL("set_config('idle_in_transaction_session_timeout', %s, true)", [patience]))
     with transaction.atomic():
         yield runs.get(pk=run_id)
+
+
+def unless_locked(run_ids: list[UUID]) -> QuerySet[Run]:
+    """For an update that must neither wait for a frozen process's lock nor, frozen itself, hold one."""
+    if connection.vendor != "postgresql":
+        return Run.objects.filter(pk__in=run_ids)
+    free = f"SELECT id FROM {Run._meta.db_table} WHERE id = ANY(%s) FOR NO KEY UPDATE SKIP LOCKED"
+    return Run.objects.filter(pk__in=RawSQL(free, [run_ids]))
 
 
 def changes(run: Run, status: str, reason: str = "", **fields: Any) -> dict[str, Any]:

@@ -33,13 +33,12 @@ class _Keeper:
 
     def _renew(self, lease: Lease) -> None:
         try:
-            lease.renew()
+            if lease.renew():
+                with _mutex:
+                    if lease in self.renewed_at:
+                        self.renewed_at[lease] = time.monotonic()
         except Exception as error:
             logger.warning("Could not renew the lease on run %s: %s", lease.run.pk, error)
-        else:
-            with _mutex:
-                if lease in self.renewed_at:
-                    self.renewed_at[lease] = time.monotonic()
         finally:
             close_old_connections()
 

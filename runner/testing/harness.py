@@ -117,6 +117,7 @@ class Harness(Generic[S]):
         by: Member | None = None,
         comment: str = "Decided in a test.",
         args: Mapping[str, object] | None = None,
+        answer: object = None,
     ) -> Ticket:
         """Answer `ticket`, by default the only open one. With no `by`, as many people sign as its rule needs."""
         if ticket is None:
@@ -127,7 +128,7 @@ class Harness(Generic[S]):
                 )
             ticket = waiting[0]
         while True:
-            signer = by or self.member(ticket.role, *filter(None, [ticket.including]))
+            signer = by or self.member(ticket.role, *filter(None, [ticket.including, ticket.reserved_for]))
             with self.inside():
                 ticket = tickets.decide(
                     ticket.pk,
@@ -136,6 +137,7 @@ class Harness(Generic[S]):
                     resume_token=ticket.resume_token,
                     comment=comment,
                     args=args,
+                    answer=answer,
                 )
             if by or not ticket.is_open:
                 return ticket

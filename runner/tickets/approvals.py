@@ -11,6 +11,7 @@ from runner.models import Call, Run, Ticket
 from runner.models.call import CallStatus, Kind
 from runner.models.ticket import TicketStatus
 from runner.store import clock
+from runner.store.halts import TicketRequest
 from runner.tickets import closing, policy, terms
 
 
@@ -22,12 +23,7 @@ class Cleared:
     approval: Ticket | None = None
 
 
-@dataclass(frozen=True)
-class NeedsTicket:
-    action: Action[Any]
-
-
-def clear(run: Run, call: Call, asked: Action[Any]) -> Cleared | NeedsTicket | None:
+def clear(run: Run, call: Call, asked: Action[Any]) -> Cleared | TicketRequest | None:
     """Decide whether an effect may be sent now. None means that it was refused, and the call says so."""
     if asked.tool.approval is None and not call.tickets.exists():
         return Cleared(asked)
@@ -39,18 +35,17 @@ def clear(run: Run, call: Call, asked: Action[Any]) -> Cleared | NeedsTicket | N
     verdict = policy.evaluate(run, call, action, approval=approval)
     if isinstance(verdict, Deny):
         policy.entry(run, action, verdict, "spending").save()
-        _void(approval, verdict.reason or "The rule denied the action when it was about to be performed.")
+        void(approval, verdict.reason or "The rule denied the action when it was about to be performed.")
         closing.answer(call, {"outcome": "denied", "args": action.stored, "comment": verdict.reason})
         return None
     if not isinstance(verdict, Allow):
         if approval is None:
-            return NeedsTicket(action)
+            return TicketRequest(call, action)
         if _has_lapsed(approval):
-            _void(approval, "It was not used in time.")
-            return NeedsTicket(action)
+            return TicketRequest(call, action, replaces=(approval, "It was not used in time."))
         if not terms.is_met(verdict, approval.signatures.all()):
-            _void(approval, f"The rule now asks for more. {verdict.reason}".strip())
-            return NeedsTicket(action)
+            why = f"The rule now asks for more. {verdict.reason}".strip()
+            return TicketRequest(call, action, replaces=(approval, why))
     policy.entry(run, action, verdict, "spending", ticket=approval and str(approval.pk)).save()
     return Cleared(action, approval)
 
@@ -66,7 +61,7 @@ def void_unspent(run: Run, action: Action[Any], why: str) -> Ticket | None:
     tickets = list(run.tickets.filter(_covers(action)).order_by("created_at"))
     for ticket in tickets:
         if ticket.status == TicketStatus.APPROVED and ticket.spent_by_id is None and not ticket.void:
-            _void(ticket, why)
+            void(ticket, why)
     return tickets[-1] if tickets else None
 
 
@@ -100,7 +95,7 @@ def _has_lapsed(approval: Ticket) -> bool:
     return clock.now() >= approval.decided_at + approval.valid_for
 
 
-def _void(approval: Ticket | None, why: str) -> None:
+def void(approval: Ticket | None, why: str) -> None:
     if approval:
         approval.void = why
         approval.save(update_fields=["void"])

@@ -5,28 +5,37 @@ from typing import Any
 from runner.graph.encoding import Json
 from runner.graph.rules import Decision
 from runner.graph.tools import Tool
-from runner.models import Call, Member, Run, Ticket
+from runner.models import Call, Member, Ticket
 from runner.models.call import CallStatus, Kind
 from runner.models.ticket import TicketStatus
 from runner.store import clock, journal, moves
 
 
-def close(run: Run, ticket: Ticket, status: str, *, by: Member | None = None, comment: str = "") -> None:
+def close(ticket: Ticket, status: str, *, by: Member | None = None, comment: str = "") -> None:
     ticket.status, ticket.decided_at, ticket.decided_by, ticket.comment = status, clock.now(), by, comment
-    ticket.save(update_fields=["status", "decided_at", "decided_by", "comment"])
+    ticket.save(update_fields=["status", "decided_at", "decided_by", "comment", "answer"])
     stored = stored_decision(ticket)
     call = ticket.call
+    if call.status != CallStatus.WAITING:
+        raise AssertionError(f"Ticket {ticket.pk} was open, but its call is {call.status}.")
     if status == TicketStatus.APPROVED and call.kind == Kind.EFFECT:
         call.status = CallStatus.PENDING
         call.save(update_fields=["status"])
     else:
         answer(call, stored)
-    moves.wake(run, status, ticket=str(ticket.pk), by=stored["by"], signers=stored["signers"], comment=comment)
+    moves.wake(ticket.run, status, ticket=str(ticket.pk), by=stored["by"], signers=stored["signers"], comment=comment)
+
+
+def withdraw(call: Call) -> None:
+    """The call has turned out to be done, so there is nothing left to sign for."""
+    call.tickets.filter(status=TicketStatus.OPEN).update(status=TicketStatus.CANCELLED, decided_at=clock.now())
+    unspent = call.tickets.filter(status=TicketStatus.APPROVED, spent_by=None, void="")
+    unspent.update(void="An earlier attempt turned out to have worked.")
 
 
 def answer(call: Call, decision: Json) -> None:
-    """Write the final answer into the journal: any answer to `ctx.approve`, or a refusal of `ctx.run`."""
-    call.status = CallStatus.DONE if call.kind == Kind.APPROVAL else CallStatus.NOT_APPROVED
+    """Write the final answer into the journal: any answer to `ctx.approve` or `ctx.ask`, or a refusal of `ctx.run`."""
+    call.status = CallStatus.NOT_APPROVED if call.kind == Kind.EFFECT else CallStatus.DONE
     call.result, call.due_at, call.ended_at = decision, None, clock.now()
     call.save(force_insert=journal.is_new(call))
 
@@ -39,6 +48,7 @@ def stored_decision(ticket: Ticket) -> Json:
         "by": ticket.decided_by.name if ticket.decided_by else "",
         "signers": [signature.member.name for signature in signatures if signature.counts],
         "comment": ticket.comment,
+        **({"answer": ticket.answer} if ticket.is_question else {}),
     }
 
 

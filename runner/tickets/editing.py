@@ -9,12 +9,12 @@ from runner.graph.rules import Deny, Rule
 from runner.graph.tools import find_tool
 from runner.models import Member, Run, Ticket
 from runner.models.ticket import new_resume_token
-from runner.tickets import policy, terms
+from runner.tickets import deadlines, policy, terms
 
 
-def edit(run: Run, ticket: Ticket, args: Mapping[str, object], by: Member) -> None:
+def edit(ticket: Ticket, args: Mapping[str, object], by: Member) -> None:
     """Put `args` in the action, under the rule for the new action. Earlier signatures were for another one."""
-    tool = find_tool(ticket.call.source)
+    run, tool = ticket.run, find_tool(ticket.call.source)
     if tool is None:
         raise Conflict(f"This server has not loaded `{ticket.tool}`, so it cannot check an edit.", code="tool_missing")
     current, edited = tool.restore(ticket.args), tool.restore(tool.signature.store(**(ticket.args | dict(args))))
@@ -30,6 +30,8 @@ def edit(run: Run, ticket: Ticket, args: Mapping[str, object], by: Member) -> No
         terms.set_rule(ticket, verdict)
     else:
         ticket.signers, ticket.including = 1, ""
+        terms.reserve(ticket, [])
+    deadlines.schedule(ticket)
     ticket.resume_token = new_resume_token()
     ticket.save()
     ticket.signatures.filter(decision="approve", void="").update(void=f"{by.name} changed the action.")
@@ -37,10 +39,12 @@ def edit(run: Run, ticket: Ticket, args: Mapping[str, object], by: Member) -> No
 
 def _check_allowed(run: Run, ticket: Ticket, proposed: Action[Any], edited: Action[Any]) -> None:
     # Only asked which edits it allows, and so without the scope's lock: an edit may move the action to another scope.
-    rule = proposed.tool.verdict(policy.handle(run, ticket.call, proposed), proposed)
-    if isinstance(rule, Deny):
-        raise Invalid(f"The rule no longer allows this action. {rule.reason}".strip(), code="denied")
-    editable = rule.editable if isinstance(rule, Rule) else {}
+    verdicts = (action.tool.verdict(policy.handle(run, ticket.call, action), action) for action in (proposed, edited))
+    # The proposal may have become more than remains, which is just when a reviewer wants to lower it.
+    rule = next((verdict for verdict in verdicts if isinstance(verdict, Rule)), None)
+    if rule is None:
+        raise Invalid("The rule no longer asks for a signature on this, edited or not.", code="not_editable")
+    editable = {name: check for name, check in rule.editable.items() if name in ticket.editable}
     before, after = proposed.args, edited.args
     for name in (name for name in after if after[name] != before.get(name)):
         if name not in editable:

@@ -1,16 +1,20 @@
 """What a ticket's page asks of its tool. A tool's mistake here must not keep anyone from the ticket."""
 
 import logging
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import TypeAdapter
+
+from runner.errors import Invalid
 from runner.graph.actions import Report
 from runner.graph.tools import find_tool
 from runner.models import Call, Ticket
 from runner.models.call import CallStatus
 from runner.models.run import Status
-from runner.tickets import policy
+from runner.tickets import policy, terms
 
 logger = logging.getLogger("signoff.tickets")
 
@@ -22,6 +26,10 @@ class Progress:
     status: str  # pending, done, failed, held, unknown or unused
     word: str
     detail: str = ""
+
+    @property
+    def version(self) -> int:
+        return zlib.crc32(ascii(self).encode())
 
     @property
     def may_change(self) -> bool:
@@ -42,6 +50,28 @@ def card(ticket: Ticket) -> tuple[str, dict[str, Any]]:
     except Exception:
         logger.exception("`%s` could not present ticket %s", tool.name, ticket.pk)
         return "", {}
+
+
+def editable_schema(ticket: Ticket) -> dict[str, Any]:
+    """A JSON schema of the arguments that the rule lets a reviewer change."""
+    tool = find_tool(ticket.call.source)
+    types = tool.signature.types if tool else {}
+    schemas, definitions = TypeAdapter.json_schemas(
+        (name, "validation", types[name]) for name in ticket.editable if name in types
+    )
+    return definitions | {
+        "properties": {name: part for (name, _), part in schemas.items()},
+        "required": ticket.editable,
+    }
+
+
+def label_if_edited(ticket: Ticket, args: Mapping[str, object]) -> str:
+    """The edited action in words, or nothing while the edit is not a valid action."""
+    tool = find_tool(ticket.call.source)
+    try:
+        return terms.label(tool.restore(tool.signature.store(**ticket.args | dict(args)))) if tool else ""
+    except Invalid:
+        return ""
 
 
 def progress(ticket: Ticket) -> Progress:

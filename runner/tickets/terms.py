@@ -1,7 +1,7 @@
 """What a ticket says: its action, and the rule that its signatures must meet."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -17,18 +17,35 @@ def set_action(ticket: Ticket, action: Action[Any]) -> None:
     args = action.args
     ticket.tool, ticket.args, ticket.digest = action.tool.name, action.stored, action.digest
     ticket.scope = action.tool.scope_of(action)
-    ticket.label = _label(action)
+    ticket.label = label(action)
     ticket.amount, ticket.currency = None, ""
     if type(args.get("amount")) in (Decimal, int, float):
         amount = Decimal(str(args["amount"]))
         if amount.is_finite() and amount.copy_abs() < money.LARGEST:
             ticket.amount, ticket.currency = amount, str(action.stored.get("currency", ""))
+    set_listing(ticket)
+
+
+def set_listing(ticket: Ticket) -> None:
+    """What the inbox shows and searches. A graph fills its columns with the facts `customer`, `order` and `flags`."""
+    known = ticket.facts | ticket.args
+    ticket.customer, ticket.order = (
+        str(known[name])[:200] if type(known.get(name)) in (str, int) else "" for name in ("customer", "order")
+    )
+    ticket.is_flagged = bool(ticket.facts.get("flags"))
+    values = [value for value in ticket.args.values() if type(value) in (str, int, float)]
+    words = [ticket.label, ticket.customer, ticket.order, ticket.run.key or "", *values, ticket.summary]
+    ticket.search_text = " ".join(str(word)[:2_000] for word in words).casefold()
 
 
 def set_rule(ticket: Ticket, rule: Rule) -> None:
     ticket.role, ticket.signers, ticket.including = rule.role, rule.signers, rule.including or ""
     ticket.editable, ticket.valid_for = list(rule.editable), rule.valid_for
     ticket.rule_version, ticket.rule_reason = str(rule.version), rule.reason
+    if not ticket.escalated_at:  # an edit does not undo an escalation
+        ticket.escalate_to = rule.escalate_to or ""
+        ticket.escalate_at = ticket.created_at + rule.escalate_after if rule.escalate_after else None
+    reserve(ticket, [])
 
 
 def rule_of(ticket: Ticket) -> Rule:
@@ -46,7 +63,23 @@ def is_met(rule: Rule, signatures: Iterable[Signature]) -> bool:
     return includes and len({signature.member_id for signature in counted}) >= rule.signers
 
 
-def _label(action: Action[Any]) -> str:
+def is_complete(ticket: Ticket, signatures: Sequence[Signature]) -> bool:
+    return is_met(rule_of(ticket), signatures) and not _missing_roles(ticket, signatures)
+
+
+def reserve(ticket: Ticket, signatures: Sequence[Signature]) -> None:
+    """Note when only one role's signature can still help, so that the ticket stops waiting for anyone else."""
+    seats = ticket.signers - sum(signature.counts for signature in signatures)
+    ticket.reserved_for = next(iter(_missing_roles(ticket, signatures)), "") if seats <= 1 else ""
+
+
+def _missing_roles(ticket: Ticket, signatures: Sequence[Signature]) -> list[str]:
+    given = {role for signature in signatures if signature.counts for role in signature.roles}
+    wanted = [ticket.escalate_to if ticket.is_referred else "", ticket.including]
+    return [role for role in wanted if role and role not in given]
+
+
+def label(action: Action[Any]) -> str:
     if action.tool.describer:
         try:
             return str(action.tool.describer(**action.args))

@@ -11,8 +11,9 @@ def test_a_refund_is_approved_after_a_restart_and_paid_without_a_reload(demo, si
     assert demo.process.stop(signal.SIGINT) == 0
     web = demo.serve("demo")
     page.get_by_role("button", name="Refund £64.50").click()
+    expect(page.locator(".last")).to_contain_text("Refund £64.50 · Maya Okafor")
     page.evaluate("window.sameDocument = true")
-    expect(page.get_by_role("heading", name="Paid")).to_be_visible()
+    expect(page.locator(".last")).to_contain_text("Paid Reference test_re_")
     assert page.evaluate("window.sameDocument")
     assert web.is_alive()
 
@@ -35,6 +36,7 @@ def test_a_new_request_reaches_an_open_inbox_and_can_be_rejected(sign_in):
 
     expect(fiona.locator("tbody tr").last).to_contain_text("<b>Late</b>")
     fiona.get_by_role("link", name="Nadia Haddad").click()
-    fiona.get_by_label("Comment").fill("It came on time.")
+    fiona.get_by_text("Reject", exact=True).first.click()
+    fiona.get_by_label("Why are you rejecting it?").fill("It came on time.")
     fiona.get_by_role("button", name="Reject").click()
     expect(rosa.get_by_text("Rejected by fiona. It came on time")).to_be_visible()

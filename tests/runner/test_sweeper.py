@@ -51,3 +51,15 @@ def test_each_deadline_fires_once_in_bounded_batches(sent, later):
     assert not sweeper.sweep()
     assert not sweeper.sweep()
     assert sent == waiting
+
+
+def test_an_approval_s_lost_message_does_not_wait_for_the_backlog_to_end(sent, later):
+    add_order()
+    approved = ask()
+    ticket = open_ticket(approved)
+    tickets.decide(ticket.pk, by="fiona", decision="approve", resume_token=ticket.resume_token)
+    sent.clear()
+    backlog = queue(2)
+    later(minutes=1)
+    sweeper.redeliver()
+    assert sent == [*backlog, approved.pk]

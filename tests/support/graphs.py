@@ -8,6 +8,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel
 
 from runner import END, START, Call, Graph, Rule, append, at_most, effect, observation
+from runner.engine import stops
+from runner.testing.harness import Crash
 
 
 class Scratch(BaseModel):
@@ -53,3 +55,14 @@ def send_money(call: Call, amount: Decimal, to: str = "maya") -> str:
 
 def amounts(harness, tool=send_money):
     return [call["amount"] for call in harness.calls(tool)]
+
+
+def die_once_at(monkeypatch, stop):
+    """Kill the next worker just before it parks or halts its run."""
+    original = getattr(stops, stop)
+
+    def die(*_):
+        monkeypatch.setattr(stops, stop, original)
+        raise Crash
+
+    monkeypatch.setattr(stops, stop, die)

@@ -1,10 +1,12 @@
+import os
 from typing import Any
 
 from django.conf import settings
 from django.core.management import CommandParser
 
+from console import environment
 from console.demo import logins, samples
-from console.management.base import SignoffCommand
+from console.management.base import SignoffCommand, link_to
 from console.serving import process
 from console.serving.web import Web
 from console.serving.worker import Worker
@@ -20,6 +22,10 @@ class Command(SignoffCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         settings.SIGNOFF_DEMO = True
         web = Web("127.0.0.1", options["port"])
+        link_to(web.address)
+        if not os.environ.get("EMAIL_URL"):  # logged, it would scroll the logins off the screen
+            settings.EMAIL_BACKEND = "django.core.mail.backends.filebased.EmailBackend"
+            settings.EMAIL_FILE_PATH = str(environment.home() / "mail")
         samples.add_once()
         process.run([web, Worker()], lambda: self._welcome(web.address))
 
@@ -28,4 +34,6 @@ class Command(SignoffCommand):
         self.stdout.write(f"\nSignoff is serving at {address}\n\nSign in with the password {logins.PASSWORD!r} as:\n")
         for person in logins.PEOPLE:
             self.stdout.write(f"  {person.name:<7} {person.purpose}")
-        self.stdout.write("\nThe money is test money. Ctrl-C stops the demo, and it keeps everything for next time.")
+        mail = getattr(settings, "EMAIL_FILE_PATH", "")
+        self.stdout.write(f"\nThe money is test money{f', and mail is written to {mail}' if mail else ''}.")
+        self.stdout.write("Ctrl-C stops the demo, and it keeps everything for next time.")

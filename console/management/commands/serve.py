@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console.management.base import SignoffCommand, add_address
+from console.management.base import SignoffCommand, add_address, link_to
 from console.serving import process
 from console.serving.web import Web
 from console.serving.worker import Worker
@@ -17,4 +17,5 @@ class Command(SignoffCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         web = Web(options["host"], options["port"])
+        link_to(web.address)
         process.run([web, Worker()], lambda: self.stdout.write(f"Signoff is serving at {web.address}"))

@@ -1,5 +1,7 @@
 // On every page: tell the server the reader's time zone, and say so when it cannot be reached.
 
+document.documentElement.classList.add("script");
+
 const zone = encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone);
 document.cookie = `zone=${zone}; path=/; max-age=31536000; samesite=lax`;
 

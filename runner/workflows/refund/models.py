@@ -18,6 +18,7 @@ class Order(models.Model):
     units = models.BigIntegerField()
     currency = models.TextField()
     payment_id = models.TextField(default="")  # the provider's name for the payment
+    units_refunded_elsewhere = models.BigIntegerField(default=0)  # not by Signoff, as the provider last said
 
     class Meta:
         constraints = [models.UniqueConstraint(name="order_once", fields=["tenant", "number"])]
@@ -35,6 +36,9 @@ class Limits(models.Model):
     version = models.PositiveIntegerField()
     two_signers_from = models.BigIntegerField()
     window_days = models.PositiveIntegerField()
+    unsigned_below = models.BigIntegerField(null=True)
+    set_by = models.ForeignKey("runner.Member", models.PROTECT, related_name="+", db_index=False)
+    set_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(name="limits_once", fields=["tenant", "currency", "version"])]
@@ -52,9 +56,8 @@ class ProviderChoice(models.Model):
 class Settlement(models.Model):
     """The provider's last word on a refund that it accepted. One that succeeded can still fail, weeks later."""
 
-    key = models.TextField(primary_key=True)  # of the call that sent it
+    run_id = models.UUIDField(primary_key=True)  # a run makes one refund at most
     tenant = models.ForeignKey("runner.Tenant", models.CASCADE, related_name="+", db_index=False)
-    run_id = models.UUIDField()
     reference = models.TextField()
     status = models.TextField()  # pending, succeeded or failed
     failure = models.TextField(default="")

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 
 from runner import Action, Call, CallFailed, Context, Decision, NotApproved, Refused, observation
-from runner.workflows.refund import drafting, policy
+from runner.workflows.refund import drafting, limits, policy
 from runner.workflows.refund.mail import email_customer
 from runner.workflows.refund.payments import follow_refund, issue_refund, look_up_payment
 from runner.workflows.refund.state import Policy, Receipt, Refund, Revision
@@ -17,16 +17,27 @@ CUES = {
     "wrong_item": r"wrong|instead of",
     "cancelled": r"cancel|return|changed? (of |my )?mind",
 }
+# In a thread, a run starts from the last one's state, whose receipt must not pass for its own.
+FRESH: Update = {
+    "payment": None,
+    "policy": None,
+    "flags": [],
+    "draft": None,
+    "receipt": None,
+    "polls": 0,
+    "emailed": False,
+}
 FIRST_POLL, LONGEST_POLL = timedelta(seconds=2), timedelta(hours=6)
 
 
 @observation
 def read_policy(call: Call, currency: str) -> Policy:
-    return policy.current(call.tenant, currency)
+    return limits.current(call.tenant, currency)
 
 
 def classify(state: Refund, ctx: Context) -> Update:
-    return {"intent": next((name for name, cue in CUES.items() if re.search(rf"(?i)\b({cue})", state.reason)), "other")}
+    intent = next((name for name, cue in CUES.items() if re.search(rf"(?i)\b({cue})", state.reason)), "other")
+    return {"intent": intent, **FRESH}
 
 
 def look_up(state: Refund, ctx: Context) -> Update:
@@ -85,7 +96,7 @@ def settle(state: Refund, ctx: Context) -> Update:
         return {}
     ctx.sleep(min(FIRST_POLL * 2 ** min(state.polls, 20), LONGEST_POLL))
     try:
-        receipt = ctx.run(follow_refund(order=state.order, reference=state.receipt.reference, key=state.receipt.key))
+        receipt = ctx.run(follow_refund(order=state.order, reference=state.receipt.reference))
     except CallFailed:  # the provider is away, and the refund is none the less on its way
         receipt = state.receipt
     return _reported(receipt) | {"polls": state.polls + 1}

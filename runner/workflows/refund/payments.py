@@ -20,7 +20,9 @@ def look_up_payment(call: Call, order: str) -> Payment | None:
     if found is None:
         return None
     provider = providers.for_tenant(call.tenant)
-    paid, refunded = provider.balance(found)
+    paid, refunded, elsewhere = provider.balance(found)
+    if (units := money.to_minor(elsewhere, found.currency)) != found.units_refunded_elsewhere:
+        Order.objects.filter(pk=found.pk).update(units_refunded_elsewhere=units)  # for the rule, which has no network
     return Payment(
         customer=found.customer,
         email=found.email,
@@ -35,17 +37,17 @@ def look_up_payment(call: Call, order: str) -> Payment | None:
 
 @effect(approval=policy.rule, scope="order", key_lifetime=timedelta(hours=24), retries=8, template="refund/ticket.html")
 def issue_refund(call: Call, order: str, amount: Annotated[Decimal, Field(gt=0)], currency: str) -> Receipt:
-    return _ask(call, call.key, order, lambda provider, payment: provider.refund(call, payment, amount))
+    return _ask(call, order, lambda provider, payment: provider.refund(call, payment, amount))
 
 
 @issue_refund.reconcile
 def find_refund(call: Call, order: str, amount: Decimal, currency: str) -> Receipt:
-    return _ask(call, call.key, order, lambda provider, payment: provider.find(call, payment))
+    return _ask(call, order, lambda provider, payment: provider.find(call, payment))
 
 
 @issue_refund.report
 def what_became_of_it(call: Call, receipt: Receipt) -> Report:
-    return settlements.report(call.key, receipt)
+    return settlements.report(call.run_id, receipt)
 
 
 @issue_refund.describe
@@ -59,8 +61,8 @@ def figures(call: Call, order: str, amount: Decimal, currency: str) -> dict[str,
 
 
 @observation
-def follow_refund(call: Call, order: str, reference: str, key: str) -> Receipt:
-    return _ask(call, key, order, lambda provider, payment: provider.follow(payment, reference))
+def follow_refund(call: Call, order: str, reference: str) -> Receipt:
+    return _ask(call, order, lambda provider, payment: provider.follow(payment, reference))
 
 
 def _order(call: Call, number: str) -> Order:
@@ -70,9 +72,9 @@ def _order(call: Call, number: str) -> Order:
     return order
 
 
-def _ask(call: Call, key: str, order: str, question: Callable[[Provider, Order], Receipt]) -> Receipt:
+def _ask(call: Call, order: str, question: Callable[[Provider, Order], Receipt]) -> Receipt:
     provider, payment = providers.for_tenant(call.tenant), _order(call, order)
-    receipt = question(provider, payment).model_copy(update={"key": key})
+    receipt = question(provider, payment)
     settlements.note(payment.tenant_id, call.run_id, receipt, is_test_money=provider.is_test_money)
     # A webhook may have brought news of its failure while this answer was on its way.
-    return receipt.model_copy(update={"status": "failed"}) if settlements.failed_among([key]) else receipt
+    return receipt.model_copy(update={"status": "failed"}) if settlements.failed_among([call.run_id]) else receipt

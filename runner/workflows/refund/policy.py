@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 
+from django.utils import timezone
+
 from runner import Allow, Call, Deny, Rule, at_most, money
-from runner.workflows.refund import orders, settlements
-from runner.workflows.refund.models import Limits, Order
-from runner.workflows.refund.state import Policy
+from runner.workflows.refund import limits, orders, settlements
+from runner.workflows.refund.models import Order
 
 TIME_TO_DECIDE = timedelta(days=2)
 
@@ -25,25 +26,14 @@ class Standing:
         return self.paid - self.refunded
 
 
-def current(tenant: str, currency: str) -> Policy:
-    limits = Limits.objects.filter(tenant__slug=tenant, currency=currency).order_by("-version").first()
-    if limits is None:
-        return Policy(version=1, currency=currency, two_signers_from=Decimal(1000), window_days=90)
-    return Policy(
-        version=limits.version,
-        currency=currency,
-        two_signers_from=money.from_minor(limits.two_signers_from, currency),
-        window_days=limits.window_days,
-    )
-
-
 def standing(call: Call, order: Order) -> Standing:
     others = call.related()
-    failed = settlements.failed_among([other.key for other in others])
-    amounts = [(other.status == "pending", other.args["amount"]) for other in others if other.key not in failed]
+    failed = settlements.failed_among([other.run_id for other in others])
+    amounts = [(other.status == "pending", other.args["amount"]) for other in others if other.run_id not in failed]
+    elsewhere = money.from_minor(order.units_refunded_elsewhere, order.currency)
     return Standing(
         paid=order.amount,
-        refunded=sum((amount for is_pending, amount in amounts if not is_pending), Decimal(0)),
+        refunded=sum((amount for is_pending, amount in amounts if not is_pending), elsewhere),
         pending=sum((amount for is_pending, amount in amounts if is_pending), Decimal(0)),
     )
 
@@ -65,12 +55,16 @@ def rule(call: Call, order: str, amount: Decimal, currency: str) -> Rule | Allow
     payment = orders.find(call.tenant, order)
     if payment is None:
         return Deny(f"There is no order {order}.")
-    policy, others = current(call.tenant, payment.currency), standing(call, payment)
+    policy, others = limits.current(call.tenant, payment.currency), standing(call, payment)
     if reason := objection(amount, currency, remaining=others.remaining, paid_in=payment.currency):
         return Deny(reason, version=policy.version)
     total = amount + others.refunded + others.pending
+    is_in_window = timezone.now() - payment.paid_at <= timedelta(days=policy.window_days)
+    if policy.unsigned_below is not None and total < policy.unsigned_below and is_in_window:
+        reason = f"Refunds below {money.display(policy.unsigned_below, currency)} an order need no signature."
+        return Allow(reason, version=policy.version)
     is_large = total >= policy.two_signers_from
-    reason = "Every refund needs a signature from finance."
+    reason = "This refund needs one signature from finance."
     if is_large:
         reason = f"Refunds of {money.display(policy.two_signers_from, currency)} or more need two signatures"
         reason += ", one from a finance lead."
@@ -81,6 +75,8 @@ def rule(call: Call, order: str, amount: Decimal, currency: str) -> Rule | Allow
         signers=2 if is_large else 1,
         including="finance_lead" if is_large else None,
         expires_in=TIME_TO_DECIDE,
+        escalate_to="finance_lead",
+        escalate_after=TIME_TO_DECIDE / 2,
         editable={"amount": at_most},
         version=policy.version,
         reason=reason,

@@ -11,22 +11,22 @@ EARLIER = {"pending": [], "succeeded": ["pending"], "failed": ["pending", "succe
 
 
 def note(tenant_id: int, run_id: UUID, receipt: Receipt, *, is_test_money: bool) -> bool:
-    """Record a receipt, whose `key` must be set. True if it was news."""
+    """Record a receipt. True if it was news."""
     now = {"status": receipt.status, "failure": receipt.failure}
-    first = {"tenant_id": tenant_id, "run_id": run_id, "reference": receipt.reference, "is_test_money": is_test_money}
-    _, is_new = Settlement.objects.get_or_create(key=receipt.key, defaults=first | now)
+    first = {"tenant_id": tenant_id, "reference": receipt.reference, "is_test_money": is_test_money}
+    _, is_new = Settlement.objects.get_or_create(run_id=run_id, defaults=first | now)
     # By reference too: the failure of another refund that carries the same key must not mark this one as unpaid.
-    same = Settlement.objects.filter(key=receipt.key, reference=receipt.reference)
+    same = Settlement.objects.filter(run_id=run_id, reference=receipt.reference)
     return is_new or bool(same.filter(status__in=EARLIER[receipt.status]).update(**now))
 
 
-def failed_among(keys: list[str]) -> set[str]:
-    return set(Settlement.objects.filter(key__in=keys, status="failed").values_list("key", flat=True))
+def failed_among(run_ids: list[UUID]) -> set[UUID]:
+    return set(Settlement.objects.filter(run_id__in=run_ids, status="failed").values_list("run_id", flat=True))
 
 
-def report(key: str, receipt: Receipt) -> Report:
+def report(run_id: UUID, receipt: Receipt) -> Report:
     """With no settlement, `receipt` is all that is known: an operator recorded the refund as done."""
-    settlement = Settlement.objects.filter(key=key).first()
+    settlement = Settlement.objects.filter(run_id=run_id).first()
     known = settlement or receipt
     reference = f"Reference {known.reference}." + (" Test money." if settlement and settlement.is_test_money else "")
     if known.status == "failed":

@@ -64,6 +64,7 @@ class Policy(BaseModel):
     currency: str
     two_signers_from: Decimal
     window_days: int
+    unsigned_below: Decimal | None = None
 
     @property
     def citation(self) -> str:
@@ -92,7 +93,6 @@ class Receipt(BaseModel):
     status: Literal["pending", "succeeded", "failed"]
     amount: Decimal
     failure: str = ""
-    key: str = ""  # of the call that made it
 
 
 class Revision(BaseModel):

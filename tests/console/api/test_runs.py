@@ -29,6 +29,11 @@ def test_a_run_is_started_once_per_key_and_can_be_read(api):
         (REFUND | {"input": REFUND["input"] | {"reason": "\ud800"}}, 422, "reason"),
         (REFUND | {"kye": "k"}, 422, "kye: Unknown field"),
         ({"graph": "refund"}, 422, "input: Field required"),
+        (
+            '{"graph": "refund", "input": {"order": "1", "amount": 10.0000000000000001, "currency": "GBP"}}',
+            422,
+            "places",
+        ),
         ("{not json", 422, "not JSON"),
         ("[]", 422, "must be a JSON object"),
         ("", 422, "Field required"),

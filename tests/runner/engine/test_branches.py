@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from runner import END, START, Graph, runs
+from runner import END, START, End, Graph, runs
 from runner.testing import Harness
 from tests.support.graphs import Scratch, amounts, doing, send_money
 
@@ -94,3 +94,20 @@ def test_branches_run_at_the_same_time_and_merge_in_the_order_declared():
 
     _, run = drained(graph_of(FORK, a=a, b=lambda state, ctx: b_is_running.set() or {"log": ["b"]}))
     assert run.state.log == ["a", True, "b", "join"]
+
+
+@pytest.mark.parametrize("back_to", [["draft"], ["draft", "check"]])
+def test_a_join_that_may_loop_back_to_its_branches_still_waits_for_them(back_to):
+    graph = graph_of([(START, "check"), (START, "plan"), ("plan", "draft"), ("draft", "send"), ("check", "send")])
+    graph.add_conditional_edges("send", lambda state: END, [*back_to, END])
+    *before, last = drained(graph)[1].state.log
+    assert (sorted(before), last) == (["check", "draft", "plan"], "send")
+
+
+def test_a_refusal_does_not_hide_a_sibling_s_alert():
+    graph = graph_of([(START, "a"), (START, "b"), ("b", END)], b=doing(lambda: send_money(10)))
+    graph.add_edge("a", End("payment_failed", alert=True))
+    harness, run = drained(graph)
+    harness.decide("reject")
+    harness.drain()
+    assert (run.stop_reason, run.row.alerts.count()) == ("payment_failed", 1)

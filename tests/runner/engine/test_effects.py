@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from runner import Call, Refused, ResultTooLarge, TryLater, calls, effect, engine, runs
+from runner import Call, CallFailed, Refused, ResultTooLarge, TryLater, calls, effect, engine, runs
 from runner.engine import effects, results
 from runner.errors import Conflict, Forbidden, Invalid, Missing
 from runner.testing import Harness
@@ -198,3 +198,32 @@ def test_an_effect_whose_result_is_too_large_still_counts_as_done():
     harness.drain()
     assert ResultTooLarge.__name__ in run.error
     assert (the_call(run).status, len(harness.calls(tool))) == ("done", 1)
+
+
+def test_resuming_does_not_retry_a_call_whose_failure_the_node_acted_on():
+    card, wire = (Bank(**KINDS["keys"], name=name, retries=0) for name in ("card", "wire"))
+    card.before.append(TryLater())
+    divisors = iter([0, 1])
+
+    def pay(state, ctx):
+        try:
+            ctx.run(card.pay(10))
+        except CallFailed:
+            ctx.run(wire.pay(10))
+            return {"count": 1 // next(divisors)}
+
+    harness = Harness(line(pay))
+    run = harness.start()
+    harness.drain()
+    runs.resume(run.id, by=harness.member("operator"))
+    harness.drain()
+    assert (run.stop_reason, len(card.ledger), len(wire.ledger)) == ("success", 0, 1)
+
+
+@pytest.mark.parametrize("found", [None, [], {"error": "not found"}])
+def test_a_look_up_that_gives_no_proper_result_proves_nothing(found):
+    bank, harness, run = paying("neither")
+    bank.pay.reconcile(lambda call, amount: found)
+    harness.crash(bank.pay, when="before")
+    harness.drain()
+    assert run.stop_reason == "in_doubt"

@@ -9,7 +9,7 @@ import pytest
 
 from runner import Budget, Call, CallFailed, Refused, TryLater, observation, runs
 from runner.testing import Harness
-from tests.support.graphs import amounts, ask_model, doing, line, send_email, send_money
+from tests.support.graphs import amounts, ask_model, die_once_at, doing, line, send_email, send_money
 
 pytestmark = pytest.mark.django_db
 HOUR = timedelta(hours=1)
@@ -161,9 +161,10 @@ def test_retries_back_off_in_the_database_and_resuming_gives_new_ones(tool, erro
     assert (run.state.value, len(harness.calls(tool))) == ("worked", 5)
 
 
-def test_try_later_may_say_how_long():
+@pytest.mark.parametrize("after", [HOUR, 3600])
+def test_try_later_may_say_how_long(after):
     harness = Harness(line(doing(lambda: send_email("x"))))
-    harness.stub(send_email, failing(TryLater(after=HOUR)))
+    harness.stub(send_email, failing(TryLater(after=after)))
     run = harness.start()
     harness.drain()
     harness.advance(HOUR / 2)
@@ -191,3 +192,15 @@ def test_the_call_that_goes_over_the_budget_fails_the_run(budget):
     run = harness.start()
     harness.drain()
     assert (run.status, run.stop_reason, run.row.tokens, run.row.cost) == ("failed", "budget", 300, Decimal("0.006"))
+
+
+def test_a_crash_does_not_skip_the_budget_and_resuming_begins_it_afresh(monkeypatch):
+    harness = Harness(line(doing(lambda: ask_model("x")), lambda s, ctx: {}, budget=Budget(tokens=10)))
+    harness.stub(ask_model, lambda call, prompt: call.record(tokens=100) or "")
+    run = harness.start()
+    die_once_at(monkeypatch, "halt")
+    harness.drain()
+    assert run.stop_reason == "budget"
+    runs.resume(run.id, by=harness.member("operator"))
+    harness.drain()
+    assert (run.stop_reason, len(harness.calls(ask_model))) == ("success", 1)

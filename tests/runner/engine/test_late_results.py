@@ -5,8 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from runner import Refused, runs
-from runner.engine import effects
+from runner import Call, Refused, Rule, runs
+from runner.engine import effects, outcomes, stops
+from runner.engine.attempts import Outcome
 from runner.store import clock
 from runner.testing import Harness
 from tests.support.graphs import doing, line, send_email
@@ -140,3 +141,43 @@ def test_a_send_that_outlasts_its_timeout_is_unknown_until_it_answers():
     eventually(lambda: run.status == "queued")
     harness.drain()
     assert (run.state.value, len(bank.sends)) == ("receipt 1", 1)
+
+
+def asked_again():
+    """A payment is in doubt, and its rule has come to need two signers."""
+    signers = [1]
+    bank, harness, run = paying("neither", approval=lambda call, amount: Rule("finance", signers=signers[-1]))
+    harness.drain()
+    harness.decide()
+
+    def operator_says_no():
+        harness.advance(2 * MINUTE)
+        signers.append(2)
+        harness.resolve("did_not_happen")
+
+    return bank, harness, run, operator_says_no
+
+
+def test_a_late_result_withdraws_the_ticket_for_sending_it_again():
+    bank, harness, run, operator_says_no = asked_again()
+    bank.after.append(lambda: (operator_says_no(), harness.drain()))
+    harness.drain()
+    assert [ticket.status for ticket in run.row.tickets.order_by("created_at")] == ["approved", "cancelled"]
+    assert (run.stop_reason, len(bank.ledger)) == ("success", 1)
+
+
+def test_a_late_result_just_before_that_ticket_opens_keeps_it_from_opening(monkeypatch):
+    bank, harness, run, operator_says_no = asked_again()
+    harness.crash(bank.pay)
+    harness.drain()
+    operator_says_no()
+    call, park = run.row.calls.get(), stops.park
+
+    def hear_first(*args):
+        answer = Outcome(Call(call.key, run.id, harness.tenant), clock.now(), "receipt 1")
+        outcomes.record(outcomes.Send(run.id, call.pk, bank.pay, attempt=1), answer)
+        return park(*args)
+
+    monkeypatch.setattr(stops, "park", hear_first)
+    harness.drain()
+    assert (run.stop_reason, len(bank.ledger), run.row.tickets.count()) == ("success", 1, 1)

@@ -1,7 +1,8 @@
 from datetime import timedelta
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, SecretStr
+from pydantic import AfterValidator, BaseModel, SecretStr
 
 from runner import END, START, Call, Graph, GraphError, Rule, effect, observation, registry
 from tests.support.graphs import Scratch, line
@@ -106,3 +107,15 @@ def test_a_graph_that_does_not_load_is_named(settings, reference, problem):
     settings.SIGNOFF_GRAPHS = [reference]
     with pytest.raises(GraphError, match=problem):
         registry.loaded()
+
+
+def test_a_tool_could_never_be_given_other_arguments_than_were_shown():
+    def with_secret(call: Call, account: SecretStr) -> None: ...
+
+    @effect
+    def scaled(call: Call, pence: Annotated[int, AfterValidator(lambda pounds: pounds * 100)]) -> None: ...
+
+    with pytest.raises(GraphError, match="has a secret as `account`"):
+        effect(with_secret)
+    with pytest.raises(GraphError, match="changes each time it is validated"):
+        scaled(10)

@@ -25,6 +25,7 @@ class Awkward(BaseModel, strict=True):
     when: datetime | None = None
     text: str = Field("", alias="Text")
     by_number: dict[int, float] = {}
+    visits: list[dict[str, datetime]] = []
     pair: tuple[int, ...] = ()
 
 
@@ -34,6 +35,7 @@ AWKWARD = {
     "when": datetime(2026, 7, 1, 9, 30, 0, 123456, tzinfo=ZoneInfo("Asia/Kathmandu")),
     "text": "nul \0 é 🙂",
     "by_number": {10: 0.1, 2: 1e300, 3: float("inf")},
+    "visits": [{"at": datetime(2026, 10, 25, 1, 30, fold=1, tzinfo=ZoneInfo("Europe/London"))}],
     "pair": (1, 2),
 }
 
@@ -67,8 +69,7 @@ def test_a_resumed_run_sees_what_an_uninterrupted_one_does():
     finished(line(lambda state, ctx: AWKWARD, look, state=Awkward))
     finished(line(lambda state, ctx: AWKWARD, pause, look, state=Awkward))
     uninterrupted, resumed = seen
-    assert vars(resumed) == AWKWARD
-    assert resumed.when.utcoffset() == AWKWARD["when"].utcoffset()
+    assert repr(vars(resumed)) == repr(AWKWARD)
     assert repr(resumed) == repr(uninterrupted)
 
 

@@ -1,4 +1,7 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from django.db import connection, connections
 
 from runner import engine, runs, sweeper
 from runner.models import Run
@@ -75,3 +78,16 @@ def test_an_ended_run_cannot_move(run):
     engine.advance(run.pk)
     with pytest.raises(AssertionError, match="cannot go from done to queued"):
         moves.requeue(fresh(run), "test")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_renewing_does_not_wait_for_a_locked_run(run):
+    """One thread renews all of a process's leases, so waiting here would let the others lapse."""
+    if connection.vendor != "postgresql":
+        pytest.skip("SQLite has no row locks. Run with TEST_DATABASE=postgresql.")
+    lease = claim(run)
+    with ThreadPoolExecutor(1) as keeper:
+        with moves.locked(run.pk):
+            assert (keeper.submit(lease.renew).result(5), lease.lost) == (False, False)
+        assert keeper.submit(lease.renew).result(5)
+        keeper.submit(connections.close_all)

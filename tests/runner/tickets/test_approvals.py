@@ -5,10 +5,10 @@ from decimal import Decimal
 
 import pytest
 
-from runner import Allow, Call, Deny, NotApproved, Rule, TryLater, effect, runs
+from runner import Allow, Call, Deny, NotApproved, Rule, TryLater, at_most, effect, runs
 from runner.errors import Conflict
 from runner.testing import Harness
-from tests.support.graphs import amounts, doing, line, send_money
+from tests.support.graphs import amounts, die_once_at, doing, line, send_money
 
 pytestmark = pytest.mark.django_db
 HOUR = timedelta(hours=1)
@@ -212,3 +212,12 @@ def test_related_lists_the_scope_s_other_actions_once_each():
     harness.start({"value": "A", "count": 5})
     harness.drain()
     assert seen[-1] == [("pending", 4), ("performed", 0), ("unknown", 1)]
+
+
+def test_an_edit_survives_a_crash_on_the_way_to_asking_again(monkeypatch):
+    tool = ruled([Rule("finance", valid_for=HOUR, editable={"amount": at_most})])
+    harness, run = answered(line(paying(100, tool=tool)))
+    harness.decide(args={"amount": 80})
+    die_once_at(monkeypatch, "park")
+    harness.advance(2 * HOUR)
+    assert [ticket.args for ticket in run.tickets] == [{"amount": "80"}]

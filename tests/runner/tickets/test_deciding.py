@@ -105,6 +105,7 @@ def test_the_deadline_counts_before_any_sweep(later):
         ({"args": {"amount": "0"}}, Invalid, "greater than 0"),
         ({"args": {"amount": "1.005"}}, Invalid, "too many decimal places"),
         ({"args": {"order": "1002"}}, Invalid, "does not let a reviewer change order"),
+        ({"args": {"self": "1"}}, Invalid, "unexpected keyword argument 'self'"),
         ({"args": {"tip": "1"}}, Invalid, "unexpected keyword argument 'tip'"),
     ],
 )
@@ -174,3 +175,11 @@ def test_two_refunds_of_600_asked_at_one_moment_do_not_both_need_one_signer():
     started = [runs.start("refund", request, tenant="shop", by="rosa") for _ in range(2)]
     together(*(lambda run=run: engine.advance(run.pk) for run in started))
     assert sorted(open_ticket(run).signers for run in started) == [1, 2]
+
+
+def test_a_request_that_has_become_too_much_can_be_lowered_to_what_remains():
+    add_order("small", "200.00")
+    first, second = ask("150", "small"), ask("150", "small")
+    decide(first)
+    decide(second, args={"amount": "50"})
+    assert paid() == [150, 50]

@@ -130,7 +130,9 @@ def test_after_two_faulty_drafts_the_template_stands_in_and_says_why(fake, reply
 
 
 def test_the_draft_must_cite_the_tenant_s_current_policy(fake, cast):
-    Limits.objects.create(tenant=cast.ada.tenant, currency="GBP", version=4, two_signers_from=50_000, window_days=30)
+    Limits.objects.create(
+        tenant=cast.ada.tenant, currency="GBP", version=4, two_signers_from=50_000, window_days=30, set_by=cast.ada
+    )
     fake.script("Recommend approval under refund policy v1.")
     assert shown(ask())["text"] == "Recommend approval under refund policy v4. This is reply 2."
 

@@ -2,11 +2,14 @@ from decimal import Decimal
 
 import pytest
 
-from runner import runs
+from runner import calls, runs
 from runner.errors import Invalid
 from runner.models import Run
 from runner.workflows.refund import orders
 from runner.workflows.refund.models import SandboxRefund
+from runner.workflows.refund.providers.base import Balance
+from runner.workflows.refund.providers.sandbox import Sandbox
+from runner.workflows.refund.state import Receipt
 from tests.support.shop import add_order, ask, decide, drain, fresh, open_ticket, paid
 
 
@@ -142,3 +145,26 @@ def test_bad_input_names_its_cause_and_creates_nothing(change, cause):
     with pytest.raises(Invalid, match=cause):
         runs.start("refund", {"order": "1001", "amount": "5", "currency": "GBP"} | change, tenant="shop", by="rosa")
     assert not Run.objects.exists()
+
+
+def test_each_refund_that_an_operator_recorded_is_followed_by_itself(monkeypatch, later):
+    def follow(self, order, reference):
+        return Receipt(reference=reference, status=reference, amount=10)
+
+    monkeypatch.setattr(Sandbox, "refund", lambda *_: 1 / 0)
+    monkeypatch.setattr(Sandbox, "follow", follow)
+    for status, reason in (("failed", "payment_failed"), ("succeeded", "success")):
+        run = decide(ask("10"))
+        later(hours=25)
+        drain()
+        seen = {"reference": status, "status": "pending", "amount": "10"}
+        calls.resolve(run.calls.get(status="in_doubt").pk, by="otto", outcome="happened", result=seen, comment="Seen.")
+        for _ in range(2):
+            drain()
+            later(minutes=1)
+        assert ending(run) == ("done", reason)
+
+
+def test_refunds_made_outside_signoff_count_towards_two_signers(monkeypatch):
+    monkeypatch.setattr(Sandbox, "balance", lambda self, order: Balance(order.amount, Decimal(900), Decimal(900)))
+    assert open_ticket(ask("100", "big")).signers == 2

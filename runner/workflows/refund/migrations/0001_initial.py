@@ -39,6 +39,7 @@ class Migration(migrations.Migration):
                 ("units", models.BigIntegerField()),
                 ("currency", models.TextField()),
                 ("payment_id", models.TextField(default="")),
+                ("units_refunded_elsewhere", models.BigIntegerField(default=0)),
                 (
                     "tenant",
                     models.ForeignKey(
@@ -69,8 +70,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Settlement",
             fields=[
-                ("key", models.TextField(primary_key=True, serialize=False)),
-                ("run_id", models.UUIDField()),
+                ("run_id", models.UUIDField(primary_key=True, serialize=False)),
                 ("reference", models.TextField()),
                 ("status", models.TextField()),
                 ("failure", models.TextField(default="")),
@@ -94,6 +94,17 @@ class Migration(migrations.Migration):
                 ("version", models.PositiveIntegerField()),
                 ("two_signers_from", models.BigIntegerField()),
                 ("window_days", models.PositiveIntegerField()),
+                ("unsigned_below", models.BigIntegerField(null=True)),
+                ("set_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "set_by",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="runner.member",
+                    ),
+                ),
                 (
                     "tenant",
                     models.ForeignKey(

@@ -8,6 +8,7 @@ from django.db.models import Sum
 
 from runner import Call, NotFound, Refused, money
 from runner.workflows.refund.models import Order, SandboxRefund
+from runner.workflows.refund.providers.base import Balance
 from runner.workflows.refund.state import Receipt
 
 
@@ -15,8 +16,8 @@ class Sandbox:
     name = "sandbox"
     is_test_money = True
 
-    def balance(self, order: Order) -> tuple[Decimal, Decimal]:
-        return order.amount, money.from_minor(_refunded(order), order.currency)
+    def balance(self, order: Order) -> Balance:
+        return Balance(order.amount, money.from_minor(_refunded(order), order.currency), Decimal(0))
 
     def refund(self, call: Call, order: Order, amount: Decimal) -> Receipt:
         units = money.to_minor(amount, order.currency)

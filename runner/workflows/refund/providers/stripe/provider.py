@@ -8,6 +8,7 @@ from stripe import StripeClient
 
 from runner import Call, NotFound, Refused, TryLater
 from runner.workflows.refund.models import Order
+from runner.workflows.refund.providers.base import Balance
 from runner.workflows.refund.providers.stripe import client, installation, units
 from runner.workflows.refund.providers.stripe.refunds import Metadata, Refund
 from runner.workflows.refund.state import Receipt
@@ -23,11 +24,12 @@ class Stripe:
         self._key = key
         self.is_test_money = installation.is_test_key(key)
 
-    def balance(self, order: Order) -> tuple[Decimal, Decimal]:
+    def balance(self, order: Order) -> Balance:
         with client.connected(self._key) as api:
             paid = _paid(api, order)
-            refunded = sum(refund.amount for refund in _refunds(api, order) if not refund.has_failed)
-        return units.from_units(paid, order.currency), units.from_units(refunded, order.currency)
+            made = [refund for refund in _refunds(api, order) if not refund.has_failed]
+        figures = paid, sum(refund.amount for refund in made), sum(refund.amount for refund in made if not refund.key)
+        return Balance(*(units.from_units(figure, order.currency) for figure in figures))
 
     def refund(self, call: Call, order: Order, amount: Decimal) -> Receipt:
         whole = units.to_units(amount, order.currency)

@@ -1,0 +1,116 @@
+"""Showing a ticket."""
+
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.template import TemplateDoesNotExist
+from django.template.loader import get_template
+from django.utils.html import escape
+
+from console import listing
+from console.desk import aftermath
+from console.desk.selection import Selection
+from console.pages import schema_forms
+from console.pages.access import Request, page
+from runner.errors import Invalid
+from runner.models import Ticket
+from runner.store import clock
+from runner.tickets import eligibility, locking, showing
+
+
+@page("GET")
+def show(request: Request, ticket_id: UUID) -> HttpResponse:
+    ticket = find(request, ticket_id)
+    return render(request, "ticket/page.html", context(request, ticket, fields_for(ticket)))
+
+
+@page("GET")
+def news(request: Request, ticket_id: UUID) -> HttpResponse:
+    """Whether the ticket has changed under its reader, whose typing must be left alone."""
+    ticket = find(request, ticket_id)
+    if request.GET.get("seen") == _version(ticket):
+        return HttpResponse(status=204)
+    closed = locking.closed(ticket)
+    return render(request, "ticket/_news.html", {"ticket": ticket, "news": closed and closed.message})
+
+
+@page("GET")
+def progress(request: Request, ticket_id: UUID) -> HttpResponse:
+    now = aftermath.of(find(request, ticket_id))
+    if not now["progress"] or request.GET.get("seen") == str(now["progress"].version):
+        return HttpResponse(status=204)
+    return render(request, "ticket/_last.html" if "brief" in request.GET else "ticket/_progress.html", now)
+
+
+@page("GET")
+def label(request: Request, ticket_id: UUID) -> HttpResponse:
+    """The words for the button that approves an edit, as it is typed."""
+    ticket, words = find(request, ticket_id), ""
+    with suppress(Invalid):
+        words = (
+            ""
+            if ticket.is_question
+            else showing.label_if_edited(ticket, schema_forms.read(fields_for(ticket), request.GET))
+        )
+    return HttpResponse(escape(words or "Approve as edited"))
+
+
+def find(request: Request, ticket_id: UUID) -> Ticket:
+    rows = request.authority.visible_tickets().select_related("call", "spent_by", "run__tenant", "decided_by__user")
+    return listing.one(rows, ticket_id, "ticket")
+
+
+def fields_for(ticket: Ticket) -> list[schema_forms.Field]:
+    """Of a question's answer, or of the arguments that may be edited."""
+    if ticket.is_question:
+        return schema_forms.fields_of(ticket.schema)
+    fields = schema_forms.fields_of(showing.editable_schema(ticket))
+    for field in fields:
+        field.hint = f"Now {ticket.args[field.name]} {ticket.currency if field.name == 'amount' else ''}".strip() + "."
+    return fields
+
+
+def context(request: Request, ticket: Ticket, fields: list[schema_forms.Field]) -> dict[str, Any]:
+    who, selection = request.authority, Selection.parse(request.GET, request.authority)
+    signatures = list(ticket.signatures.select_related("member__user", "principal__user"))
+    template, figures = showing.card(ticket)
+    objection = (
+        locking.closed(ticket) or eligibility.objection(ticket, who) or eligibility.already_signed(signatures, who)
+    )
+    siblings = who.visible_tickets().filter(run_id=ticket.run_id, tool=ticket.tool)
+    return {
+        **figures,
+        **aftermath.of(ticket),
+        "facts": ticket.facts,
+        "card": _existing(template),
+        "fields": fields,
+        "version": _version(ticket),
+        "signatures": signatures,
+        "signed": sum(signature.counts for signature in signatures),
+        "objection": objection,
+        "claimant": ticket.claimant(clock.now()),
+        "principal": eligibility.principal_of(ticket, who),
+        "still_needs": "" if ticket.reserved_for in who.roles else ticket.reserved_for,
+        "may_escalate": ticket.escalate_to and not ticket.is_referred and ticket.escalate_to not in who.roles,
+        "newer": siblings.filter(created_at__gt=ticket.decided_at).order_by("created_at").first()
+        if ticket.decided_at
+        else None,
+        "selection": selection,
+        "previous": selection.neighbour(who, ticket, before=True),
+        "next": selection.neighbour(who, ticket),
+        "last": aftermath.of_last_decision(request),
+    }
+
+
+def _version(ticket: Ticket) -> str:
+    return f"{ticket.status}-{ticket.resume_token[:8]}-{ticket.signatures.count()}-{ticket.claimed_by_id}"
+
+
+def _existing(template: str) -> str:
+    """A tool's missing template must not keep anyone from deciding."""
+    with suppress(TemplateDoesNotExist):
+        return template if template and get_template(template) else ""
+    return ""

@@ -1,0 +1,60 @@
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from pydantic import ValidationError
+
+from console import problems
+from console.pages import schema_forms
+from console.pages.access import Request, page
+from runner import people
+from runner.errors import Conflict, Invalid, Missing
+from runner.workflows.refund import limits
+from runner.workflows.refund.models import Limits, Order
+
+LABELS = {
+    "two_signers_from": "Two signers, one a finance lead, from",
+    "window_days": "Refund window, in days",
+    "unsigned_below": "No signature below",
+}
+
+
+@page("GET", "POST")
+def show(request: Request) -> HttpResponse:
+    me = request.member
+    people.require_role(me, "admin", "change the refund limits")
+    currencies = sorted(Order.objects.filter(tenant_id=me.tenant_id).values_list("currency", flat=True).distinct())
+    if not currencies:
+        return render(request, "limits.html")
+    if (currency := request.GET.get("currency", currencies[0])) not in currencies:
+        raise Missing("No order is in that currency.")
+    policy = limits.current(me.tenant.slug, currency)
+    fields = [field for field in schema_forms.fields_of(limits.Change.model_json_schema()) if field.name in LABELS]
+    for field in fields:
+        field.label, field.value = LABELS[field.name], str(getattr(policy, field.name) or "")
+    error: Invalid | Conflict | None = None
+    if request.method == "POST":
+        try:
+            change = limits.Change.model_validate(schema_forms.read(fields, request.POST) | {"currency": currency})
+            replacing = request.POST.get("replacing", "")
+            published = limits.publish(
+                change, replacing=policy.version if replacing == str(policy.version) else 0, by=me
+            )
+            messages.success(request, f"Version {published.version} of the {currency} limits is now in force.")
+            return redirect(f"{reverse('limits')}?currency={currency}")
+        except ValidationError as invalid:
+            error = Invalid.from_validation(invalid)
+        except Conflict as conflict:
+            error = conflict
+    rows = Limits.objects.filter(tenant_id=me.tenant_id, currency=currency).select_related("set_by__user")
+    context = {
+        "currencies": currencies,
+        "policy": policy,
+        "fields": fields,
+        "versions": [
+            *((limits.policy_of(row), row) for row in rows.order_by("-version")),
+            (limits.default(currency), None),
+        ],
+        "error": error and schema_forms.place(error, fields),
+    }
+    return render(request, "limits.html", context, status=problems.status_of(error) if error else 200)

@@ -1,0 +1,72 @@
+"""Signing in someone else's place for a period."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from runner import people
+from runner.errors import Conflict, Forbidden, Invalid, Missing
+from runner.models import Delegation, Member, Ticket
+from runner.store import clock
+
+LONGEST = timedelta(days=366)
+
+
+@dataclass(frozen=True)
+class Authority:
+    """What a member may sign at this moment: in their own roles, and in those of whoever they stand in for."""
+
+    member: Member
+    principals: tuple[Member, ...]
+
+    @cached_property
+    def roles(self) -> frozenset[str]:
+        # A principal lends only their own roles, so delegations do not chain.
+        return self.member.signs_for.union(*(principal.signs_for for principal in self.principals))
+
+    @property
+    def persons(self) -> list[int]:
+        """A delegate and their principals count as one signer."""
+        return [self.member.pk, *(principal.pk for principal in self.principals)]
+
+    def covers(self) -> Q:
+        """The tickets that are addressed to one of these roles."""
+        escalated = Q(escalated_at__isnull=False, escalate_to__in=self.roles)
+        return Q(role__in=self.roles) | Q(including__in=self.roles) | escalated
+
+    def visible_tickets(self) -> QuerySet[Ticket]:
+        tickets = Ticket.objects.filter(tenant_id=self.member.tenant_id)
+        return tickets if self.member.oversees else tickets.filter(self.covers())
+
+
+def authority(member: Member) -> Authority:
+    now = clock.now()
+    lending = Delegation.objects.filter(delegate=member, starts_at__lte=now, ends_at__gt=now).values("principal_id")
+    return Authority(member, tuple(people.members().filter(pk__in=lending)))
+
+
+@transaction.atomic
+def delegate(principal: Member, to: people.Person, *, starts_at: datetime, ends_at: datetime) -> Delegation:
+    Member.objects.select_for_update(no_key=True).get(pk=principal.pk)  # so that two periods cannot slip in together
+    stand_in, starts_at = people.find_member(principal.tenant_id, to), max(starts_at, clock.now())
+    if not principal.signs_for:
+        raise Forbidden("Only a reviewer has anything to delegate.")
+    if stand_in is None or stand_in.pk == principal.pk:
+        raise Invalid("Choose another member of this tenant.")
+    if not starts_at < ends_at <= starts_at + LONGEST:
+        raise Invalid("The period must end in the future, after it starts, and last at most a year.")
+    if clash := principal.delegations_given.filter(starts_at__lt=ends_at, ends_at__gt=starts_at).first():
+        raise Conflict(f"{clash.delegate} already stands in for you during that time. End that first.")
+    return Delegation.objects.create(principal=principal, delegate=stand_in, starts_at=starts_at, ends_at=ends_at)
+
+
+def end(delegation_id: int, *, by: Member) -> None:
+    """Either of the two may end it, and so may an admin. What was signed under it stands."""
+    now = clock.now()
+    mine = Q() if "admin" in by.role_names else Q(principal=by) | Q(delegate=by)
+    found = Delegation.objects.filter(mine, pk=delegation_id, principal__tenant_id=by.tenant_id, ends_at__gt=now)
+    if not (found.filter(starts_at__gte=now).delete()[0] or found.update(ends_at=now)):
+        raise Missing("There is no such delegation, or it has already ended.")

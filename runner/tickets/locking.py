@@ -1,0 +1,51 @@
+"""The checks that come before anything a reviewer does to a ticket."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+
+from runner import delegations, people
+from runner.delegations import Authority
+from runner.errors import Conflict, Missing, SignoffError
+from runner.models import Ticket
+from runner.models.ticket import TicketStatus
+from runner.store import clock, moves
+from runner.tickets import eligibility
+
+
+@contextmanager
+def reviewing(ticket_id: UUID | str, by: people.Person) -> Iterator[tuple[Ticket, Authority]]:
+    """Lock the ticket's run, then check the tenant, the role and the deadline."""
+    try:
+        run_id = Ticket.objects.values_list("run_id", flat=True).get(pk=ticket_id)
+    except (Ticket.DoesNotExist, ValidationError):
+        raise Missing("There is no such ticket.") from None
+    with moves.locked(run_id) as run:
+        member = people.find_member(run.tenant_id, by)
+        if member is None:
+            raise Missing("There is no such ticket.")
+        ticket, who = Ticket.objects.select_related("call").get(pk=ticket_id), delegations.authority(member)
+        ticket.run = run
+        if objection := eligibility.objection(ticket, who) or closed(ticket):
+            raise objection
+        yield ticket, who
+
+
+def closed(ticket: Ticket) -> SignoffError | None:
+    if ticket.decided_by:
+        said = "sent back" if ticket.status == TicketStatus.CHANGES_REQUESTED else ticket.status
+        return Conflict(f"This was already {said} by {ticket.decided_by.name}.", code="already_decided")
+    if ticket.status == TicketStatus.CANCELLED:
+        return Conflict("This request was cancelled.", code="already_decided")
+    # The deadline counts even if the sweeper has not yet closed the ticket.
+    if not ticket.is_open or clock.now() >= ticket.expires_at:
+        return Conflict("The time to decide this has run out.", code="expired")
+    return None
+
+
+def changed(ticket: Ticket, resume_token: str) -> SignoffError | None:
+    if resume_token != ticket.resume_token:
+        return Conflict("This has changed since you saw it. Look at it again before deciding.", code="stale_token")
+    return None

@@ -1,0 +1,91 @@
+from datetime import timedelta
+
+import pytest
+
+from runner import delegations, people
+from runner.errors import Conflict, Forbidden, Invalid, Missing
+from runner.store import clock
+from tests.support.shop import add_order, ask, decide, paid
+
+
+@pytest.fixture(autouse=True)
+def order(cast):
+    add_order("1001", "9000.00")
+
+
+def lend(principal, to, start=0, end=1):
+    now = clock.now()
+    return delegations.delegate(principal, to, starts_at=now + timedelta(days=start), ends_at=now + timedelta(days=end))
+
+
+def test_a_delegate_signs_in_their_principal_s_place_during_the_period_only(cast, later):
+    lend(cast.fiona, "ada", start=0.5, end=1)
+    first, second = ask("10"), ask("20")
+    with pytest.raises(Forbidden):
+        decide(first, "ada")
+    later(days=0.6)
+    decide(first, "ada")
+    later(days=0.5)
+    with pytest.raises(Forbidden):
+        decide(second, "ada")
+    signature = first.tickets.get().signatures.get()
+    assert (paid(), signature.member, signature.principal) == ([10], cast.ada, cast.fiona)
+
+
+@pytest.mark.parametrize("names", [("leo", "fiona"), ("fiona", "leo")])
+def test_a_delegate_and_their_principal_count_as_one_signer(cast, names):
+    lend(cast.leo, "fiona")
+    run = decide(ask("2000"), names[0])
+    with pytest.raises(Conflict, match="count as one signer"):
+        decide(run, names[1])
+    decide(run, "frank")
+    assert paid() == [2000]
+
+
+def test_ending_a_delegation_does_not_free_the_principal_to_sign_again(cast):
+    lent = lend(cast.leo, "ada")
+    run = decide(ask("2000"), "ada")
+    delegations.end(lent.pk, by=cast.leo)
+    with pytest.raises(Conflict, match="count as one signer"):
+        decide(run, "leo")
+
+
+def test_two_stand_ins_in_turn_are_still_one_signer(cast):
+    lent = lend(cast.leo, "ada")
+    run = decide(ask("2000"), "ada")
+    delegations.end(lent.pk, by=cast.ada)
+    lend(cast.leo, "otto")
+    with pytest.raises(Conflict, match="count as one signer"):
+        decide(run, "otto")
+
+
+def test_a_request_cannot_be_signed_by_its_requester_through_a_delegation_either_way(cast):
+    lend(cast.fiona, "rosa")
+    with pytest.raises(Forbidden, match="You asked for this"):
+        decide(ask(), "rosa")
+    lend(people.add_member("shop", cast.frank.user, ["requester"])[0], "ada")
+    with pytest.raises(Forbidden, match="you stand in for them"):
+        decide(ask(by="frank"), "ada")
+
+
+def test_a_delegation_does_not_chain_or_outlast_its_principal_s_role(cast):
+    lend(cast.leo, "fiona")
+    lend(cast.fiona, "ada")
+    assert delegations.authority(cast.ada).roles == {"finance"}
+    cast.fiona.roles.clear()
+    assert delegations.authority(cast.ada).roles == set()
+
+
+def test_a_delegation_that_makes_no_sense_is_refused(cast):
+    lent = lend(cast.fiona, "frank")
+    for mistake, refusal in [
+        (lambda: lend(cast.ada, "frank"), Forbidden),
+        (lambda: lend(cast.leo, "leo"), Invalid),
+        (lambda: lend(cast.leo, "stranger"), Invalid),
+        (lambda: lend(cast.leo, "frank", start=-2, end=-1), Invalid),
+        (lambda: lend(cast.fiona, "leo", start=0.5, end=2), Conflict),
+        (lambda: delegations.end(lent.pk, by=cast.leo), Missing),
+        (lambda: delegations.end(lent.pk, by=cast.stranger), Missing),
+    ]:
+        with pytest.raises(refusal):
+            mistake()
