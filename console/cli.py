@@ -21,11 +21,16 @@ COMMANDS = {
     "worker": "Run a worker",
     "migrate": "Bring the database up to date",
     "adduser": "Add a member to a tenant",
+    "removeuser": "Remove a member from a tenant",
     "token": "Print a new API token",
     "load-orders": "Load the orders that refunds are checked against",
     "provider": "Choose who pays a tenant's refunds",
     "import": "Start a run for each row of a file",
     "trace": "Print a run's trace",
+    "switch": "Switch a graph, node, route or tool off or on",
+    "gate": "Run the graphs' eval scenarios, as a release gate",
+    "audit": "Verify or export the audit log",
+    "purge": "Erase runs' content",
 }
 
 

@@ -1,10 +1,9 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from console import health
 from console.api import api
 from console.desk import bulk, decisions, delegation, inbox, ticket
-from console.pages import accounts, limits, runs, start
+from console.pages import accounts, limits, start
 
 urlpatterns = [
     path("", accounts.home, name="home"),
@@ -24,12 +23,14 @@ urlpatterns = [
     path("delegation", delegation.show, name="delegation"),
     path("delegation/<int:delegation_id>/end", delegation.end, name="end_delegation"),
     path("limits", limits.show, name="limits"),
-    path("runs", runs.index, name="runs"),
     path("runs/new", start.form, name="start"),
-    path("runs/<uuid:run_id>", runs.show, name="run"),
     path("import/", include("console.imports.urls")),
     path("webhooks/", include("console.webhooks")),
-    path("healthz", health.alive),
+    path("", include("console.investigating.urls")),
+    path("", include("console.operating.urls")),
+    path("", include("console.monitoring.urls")),
+    path("", include("console.auditing.urls")),
+    path("", include("console.staff.urls")),
     path("api/v1/", api.urls),
 ]
 handler404 = "console.problems.not_found"

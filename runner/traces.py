@@ -8,6 +8,7 @@ from typing import Any
 from runner.models import Call, Checkpoint, Run, TraceEntry
 from runner.models.call import CallStatus
 from runner.models.trace import EntryKind
+from runner.store import checkpoints
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Item:
     @property
     def milliseconds(self) -> float:
         return (self.ended_at - self.started_at).total_seconds() * 1000
+
+
+def state(run: Run, step: int | None = None) -> dict[str, Any]:
+    """The state at a checkpoint, by default the last, as it may be shown."""
+    return checkpoints.read(run, step).state
 
 
 def expand(run: Run, entries: Sequence[TraceEntry]) -> list[Item]:

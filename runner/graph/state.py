@@ -80,6 +80,15 @@ class StateSchema(Generic[S]):
             cause = Invalid.from_validation(error)
             raise GraphError(f"The update from {nodes} does not fit {self.model.__name__}: {cause}") from None
 
+    def replace(self, stored: Stored, fields: Update) -> Stored:
+        """The state with whole fields replaced, past their reducers."""
+        if unknown := self.unknown_fields(stored | dict(fields)):
+            raise GraphError(f"`{unknown[0]}` is not a field of {self.model.__name__}.")
+        try:
+            return self.store(vars(self.load(stored)) | dict(fields))
+        except ValidationError as error:
+            raise Invalid.from_validation(error) from None
+
     def store_update(self, update: Update) -> Stored:
         """A parallel branch's update, to keep until its siblings finish."""
         stored = {name: to_jsonable_python(value, by_alias=False, round_trip=True) for name, value in update.items()}

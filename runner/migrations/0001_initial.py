@@ -27,6 +27,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("slug", models.TextField(unique=True)),
+                ("retention_days", models.PositiveIntegerField(null=True)),
             ],
         ),
         migrations.CreateModel(
@@ -72,6 +73,8 @@ class Migration(migrations.Migration):
                 ("thread", models.TextField(null=True)),
                 ("input_digest", models.TextField()),
                 ("title", runner.models.fields.ProseField(default="")),
+                ("fork_of", models.UUIDField(null=True)),
+                ("fork_step", models.PositiveIntegerField(null=True)),
                 (
                     "status",
                     models.TextField(
@@ -89,6 +92,7 @@ class Migration(migrations.Migration):
                 ),
                 ("stop_reason", runner.models.fields.ProseField(default="")),
                 ("error", runner.models.fields.ProseField(default="")),
+                ("held_by", models.TextField(default="")),
                 ("step", models.PositiveIntegerField(default=0)),
                 ("tokens", models.BigIntegerField(default=0)),
                 ("cost", runner.models.fields.AmountField(default=0, places=6)),
@@ -100,6 +104,7 @@ class Migration(migrations.Migration):
                 ("due_at", models.DateTimeField(null=True)),
                 ("created_at", models.DateTimeField()),
                 ("moved_at", models.DateTimeField()),
+                ("erased_at", models.DateTimeField(null=True)),
                 (
                     "on_behalf_of",
                     models.ForeignKey(
@@ -248,6 +253,23 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
                         to="runner.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="AuditEntry",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField()),
+                ("actor", runner.models.fields.ProseField()),
+                ("action", models.TextField()),
+                ("run_id", models.UUIDField(null=True)),
+                ("detail", runner.models.fields.JsonField()),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.tenant"
                     ),
                 ),
             ],
@@ -541,6 +563,28 @@ class Migration(migrations.Migration):
                         name="checkpoint_snapshot",
                     )
                 ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Switch",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("target", models.TextField()),
+                ("reason", runner.models.fields.ProseField()),
+                ("set_by", runner.models.fields.ProseField()),
+                ("set_at", models.DateTimeField()),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="runner.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("tenant", "target"), name="switch_once")],
             },
         ),
         migrations.AddIndex(

@@ -1,15 +1,18 @@
 from runner.models.alert import Alert
+from runner.models.audit import AuditEntry
 from runner.models.call import Call
 from runner.models.checkpoint import Checkpoint
 from runner.models.notice import Notice
 from runner.models.people import Delegation, Member, Role, Tenant
 from runner.models.run import Run
+from runner.models.switch import Switch
 from runner.models.ticket import Signature, Ticket
 from runner.models.trace import TraceEntry
 from runner.models.worker import Worker
 
 __all__ = [
     "Alert",
+    "AuditEntry",
     "Call",
     "Checkpoint",
     "Delegation",
@@ -18,6 +21,7 @@ __all__ = [
     "Role",
     "Run",
     "Signature",
+    "Switch",
     "Tenant",
     "Ticket",
     "TraceEntry",

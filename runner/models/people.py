@@ -15,6 +15,7 @@ def with_juniors(roles: set[str] | frozenset[str]) -> frozenset[str]:
 
 class Tenant(models.Model):
     slug = models.TextField(unique=True)
+    retention_days = models.PositiveIntegerField(null=True)  # how long an ended run's content is kept; none is for ever
 
     def __str__(self) -> str:
         return self.slug

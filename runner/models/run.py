@@ -44,10 +44,13 @@ class Run(models.Model):
     title = ProseField(default="")
     requester = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
     on_behalf_of = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
+    fork_of = models.UUIDField(null=True)  # a fork is a dry run
+    fork_step = models.PositiveIntegerField(null=True)
 
     status = models.TextField(choices=Status, default=Status.QUEUED)
     stop_reason = ProseField(default="")
     error = ProseField(default="")
+    held_by = models.TextField(default="")  # the target of the switch that holds it
     step = models.PositiveIntegerField(default=0)  # of the last checkpoint
     tokens = models.BigIntegerField(default=0)
     cost = AmountField(places=6, default=0)
@@ -63,6 +66,7 @@ class Run(models.Model):
     due_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField()
     moved_at = models.DateTimeField()
+    erased_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [

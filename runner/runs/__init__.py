@@ -1,6 +1,8 @@
-"""Starting, cancelling and resuming runs. Each verb joins the caller's transaction."""
+"""Starting, forking, cancelling and resuming runs. Each verb joins the caller's transaction."""
 
+from runner.runs.batches import start_many
+from runner.runs.forking import fork
 from runner.runs.operating import alert, cancel, resume
 from runner.runs.starting import start, state
 
-__all__ = ["alert", "cancel", "resume", "start", "state"]
+__all__ = ["alert", "cancel", "fork", "resume", "start", "start_many", "state"]

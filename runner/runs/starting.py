@@ -153,6 +153,9 @@ def first_state(graph: Graph[Any], request: BaseModel, run: Run) -> Stored:
     try:
         if last is None:
             return graph.state.store(values)
+        if run.requester and run.requester.pk != last.requester_id and not run.requester.oversees:
+            # Its state would show them a colleague's run.
+            raise Conflict(f"Thread {run.thread!r} is someone else's.", code="thread_busy")
         inherited = state(last)
         if last.graph != graph.name or graph.state.unknown_fields(inherited):
             raise Conflict(f"Thread {run.thread!r} holds the state of {last.graph} version {last.version}.")

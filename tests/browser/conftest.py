@@ -1,9 +1,15 @@
 """Real Chromium, on the running product."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.browser import graphs
+from tests.browser.shop import Shop, Windows
 from tests.support import programs
+from tests.support.fake_stripe import FakeStripe
+from tests.support.product import Product
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 expect.set_options(timeout=30_000)
@@ -24,14 +30,10 @@ def demo(product):
 
 @pytest.fixture
 def sign_in(chromium, demo):
-    """`sign_in("fiona")` is a new window of hers. A script error or a breach of the CSP fails the test."""
-    contexts, errors = [], []
+    """`sign_in("fiona")` is a new window of hers in the demo."""
 
     def window(name, password="demo", **options):
-        contexts.append(chromium.new_context(base_url=demo.url, **options))
-        page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
+        page = windows.open(**options)
         page.goto("/")
         page.get_by_label("Username").fill(name)
         page.get_by_label("Password").fill(password)
@@ -39,7 +41,26 @@ def sign_in(chromium, demo):
         expect(page.get_by_role("button", name="Sign out")).to_be_visible()
         return page
 
-    yield window
-    for context in contexts:
-        context.close()
-    assert errors == []
+    with Windows(chromium, demo.url) as windows:
+        yield window
+
+
+@pytest.fixture(scope="package")
+def served(request, tmp_path_factory):
+    """One server, paying through a fake Stripe, with a tenant ready for each test that wants a shop."""
+    count = sum("shop" in item.fixturenames for item in request.session.items)
+    with FakeStripe() as stripe, Product(tmp_path_factory.mktemp("served"), **stripe.env) as product:
+        product.env["SIGNOFF_GRAPHS"] = graphs.SETTING
+        product.command("migrate")
+        seeded = product.command(
+            "shell", "-v0", "-c", "from tests.browser import seed; seed.main()", TENANTS=str(count)
+        )
+        product.serve()
+        yield product, stripe, enumerate(json.loads(seeded.stdout))
+
+
+@pytest.fixture
+def shop(chromium, served):
+    product, stripe, tenants = served
+    with Windows(chromium, product.url) as windows:
+        yield Shop(product, stripe, windows, *next(tenants))

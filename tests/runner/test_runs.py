@@ -96,3 +96,11 @@ def test_cancelling_during_a_node_lets_it_record_nothing_and_start_no_effect(act
     harness.drain()
     assert (run.status, run.row.calls.count(), run.tickets) == ("cancelled", 0, [])
     assert harness.calls(send_email) == harness.calls(send_money) == []
+
+
+def test_a_thread_does_not_show_one_requester_another_s_state():
+    harness = Harness(line(lambda state, ctx: {}))
+    harness.start({"value": "private"}, thread="t")
+    harness.drain()
+    with pytest.raises(Conflict, match="someone else's"):
+        harness.start(thread="t", by=harness.member("requester"))

@@ -1,0 +1,1 @@
+"""Finding a run and explaining it."""

@@ -1,0 +1,63 @@
+"""Trying a run again from one of its checkpoints, as a dry run."""
+
+from collections.abc import Mapping
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from runner import audit, people, registry
+from runner.errors import Conflict, Forbidden, Invalid, Missing
+from runner.graph.exceptions import GraphError
+from runner.models import Run
+from runner.store import checkpoints, clock, moves, wakeups
+
+
+def fork(
+    run_id: UUID | str, *, by: people.Person, step: int | None = None, state: Mapping[str, object] | None = None
+) -> Run:
+    """Start a new run from checkpoint `step`, with the fields of `state` replaced.
+
+    It inherits no approval, and ends as `dry_run` at its first effect or ticket. Its observations are really made.
+    """
+    try:
+        origin = Run.objects.get(pk=run_id)
+        member = people.find_member(origin.tenant_id, by)
+    except (Run.DoesNotExist, ValidationError):
+        member = None
+    if member is None:
+        raise Missing("There is no such run.")
+    if not member.oversees:
+        raise Forbidden("Only operators and admins can fork a run.")
+    graph = registry.loaded().get((origin.graph, origin.version))
+    if graph is None or origin.erased_at:
+        why = "Its content was erased." if origin.erased_at else f"Version {origin.version} of its graph is not loaded."
+        raise Conflict(f"The run cannot be forked. {why}", code="cannot_fork")
+    if step is not None and not 0 <= step <= origin.step:
+        raise Invalid(f"The run's checkpoints are 0 to {origin.step}.")
+    point = checkpoints.read(origin, step if step is not None else origin.step)
+    if not point.position.nodes:
+        raise Invalid(f"The run had ended at checkpoint {point.step}. Choose an earlier one.")
+    try:
+        edited = graph.state.replace(point.state, state or {})
+    except GraphError as error:
+        raise Invalid(str(error)) from None
+    now = clock.now()
+    run = Run(
+        tenant_id=origin.tenant_id,
+        graph=origin.graph,
+        version=origin.version,
+        title=origin.title,
+        requester=member,
+        fork_of=origin.pk,
+        fork_step=point.step,
+        due_at=now + moves.DELIVERY,
+        created_at=now,
+        moved_at=now,
+    )
+    with transaction.atomic():
+        for row in (run, *checkpoints.first(run, graph, edited, point.position)):
+            row.save(force_insert=True)
+        audit.record(run.tenant_id, "run.forked", by=member, run=origin, step=point.step, fork=str(run.pk))
+    wakeups.after_commit(run.pk)
+    return run

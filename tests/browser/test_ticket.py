@@ -1,0 +1,130 @@
+from datetime import date, timedelta
+
+import httpx
+from playwright.sync_api import expect
+
+from tests.browser.shop import choose, refreshes
+from tests.support.programs import eventually
+
+
+def test_a_ticket_gives_the_figures_and_keeps_markup_as_text(shop):
+    done = shop.ask("100", "markup")
+    shop.api["frank"].decide(done).raise_for_status()
+    shop.ends(done["run"])
+    shop.ask("50", "markup")
+    page = shop.at("fiona", shop.ask("64.50", "markup", "<script>alert(1)</script> <b>Broken</b>"))
+    expect(page.locator(".figures dd")).to_have_text(["£900.00", "£100.00", "£50.00", "£800.00"])
+    expect(page.locator("blockquote")).to_have_text("<script>alert(1)</script> <b>Broken</b>")
+    expect(page.locator(".lead")).to_contain_text("to <img src=x onerror=alert(1)>")
+    page.goto("/inbox")
+    expect(page.locator("tbody tr").last).to_contain_text("<b>Broken</b>")
+
+
+def test_lowering_100_to_80_pays_80_and_does_not_propose_100_again(shop):
+    ticket = shop.ask("100")
+    page = shop.at("fiona", ticket)
+    choose(page, "Approve a lower amount", "120", "Refund £120.00")
+    expect(page.get_by_text("does not let a reviewer change amount from 100.00 to 120")).to_be_visible()
+    page.get_by_label("Amount").fill("80")
+    page.get_by_role("button", name="Refund £80.00").click()
+    expect(page.locator(".last")).to_contain_text("Paid")
+    expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
+    assert (shop.ends(ticket["run"])["stop_reason"], shop.paid()) == ("success", [8000])
+
+
+def test_requesting_changes_brings_it_back_with_its_history(shop):
+    page = shop.at("fiona", shop.ask("100"))
+    choose(page, "Request changes", "Is there a photo?", "Send back")
+    page.locator("tbody").get_by_role("link", name="Maya Okafor").click()
+    expect(page.locator("section", has_text="Earlier drafts")).to_contain_text("asked for changes: Is there a photo?")
+
+
+def test_an_escalated_refund_waits_for_the_lead(shop):
+    ticket = shop.ask("100")
+    choose(shop.at("fiona", ticket), "Escalate", "Third time this year.", "Escalate to finance lead")
+    leo = shop.window("leo")
+    expect(leo.locator("tbody tr")).to_contain_text(["Escalated"])
+    expect(shop.window("frank").get_by_text("Nothing is waiting for you")).to_be_visible()
+    leo.get_by_role("link", name="Maya Okafor").click()
+    expect(leo.get_by_text("Third time this year.")).to_be_visible()
+    leo.get_by_role("button", name="Refund £100.00").click()
+    expect(leo.locator(".last")).to_contain_text("Paid")
+
+
+def test_a_delegate_co_signs_in_the_lead_s_place_and_the_two_count_once(shop):
+    ticket, leo = shop.ask("2000", "big"), shop.window("leo", "/delegation")
+    leo.get_by_label("Colleague").select_option(shop.name("ada"))
+    leo.get_by_label("Last day").fill(str(date.today() + timedelta(days=3)))  # noqa: DTZ011
+    leo.get_by_role("button", name="Delegate").click()
+    expect(leo.get_by_text("may sign in your place")).to_be_visible()
+
+    ada = shop.at("ada", ticket)
+    expect(ada.get_by_text(f"You are signing in {shop.name('leo')}'s place.")).to_be_visible()
+    ada.get_by_role("button", name="Refund £2,000.00").click()
+    expect(ada.locator(".last")).to_contain_text("It needs another signature.")
+    leo.goto(f"/tickets/{ticket['id']}")
+    expect(leo.get_by_text("a delegate and their principal count as one signer")).to_be_visible()
+    shop.at("frank", ticket).get_by_role("button", name="Refund £2,000.00").click()
+    assert (shop.ends(ticket["run"])["stop_reason"], shop.paid()) == ("success", [200_000])
+
+
+def test_a_comment_survives_refreshes_and_another_person_s_decision(shop):
+    ticket = shop.ask("10")
+    page = shop.at("fiona", ticket)
+    comment = page.get_by_label("Comment", exact=True)
+    comment.fill("Half a thou")
+    refreshes(page, 1, "/news")
+    shop.api["frank"].decide(ticket, "reject", comment="No.").raise_for_status()
+    expect(page.get_by_text(f"This was already rejected by {shop.name('frank')}.")).to_be_visible()
+    expect(comment).to_be_focused()
+    page.get_by_role("button", name="Refund £10.00").click()
+    expect(page.get_by_role("alert")).to_contain_text("You wrote: Half a thou")
+    assert shop.paid() == []
+
+
+def test_a_double_click_does_not_approve_the_next_ticket_too(shop):
+    first, second = shop.ask("10"), shop.ask("20")
+    page = shop.at("fiona", first)
+    page.clock.install()
+    page.reload()
+    expect(page.get_by_role("button", name="Refund £10.00")).to_be_enabled()
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)
+    page.get_by_role("button", name="Refund £10.00").click()
+    page.wait_for_url("**after=*")
+    page.get_by_role("button", name="Refund £20.00").click(force=True)
+    shop.ends(first["run"])
+    assert shop.tickets(second["run"])[0]["signatures"] == []
+
+
+def test_500_yen_is_500_to_the_provider_and_a_later_failure_is_shown(shop, monkeypatch):
+    monkeypatch.setattr(shop.stripe, "new_status", "pending")
+    ticket = shop.ask("500", "yen")
+    shop.at("fiona", ticket).get_by_role("button", name="Refund ¥500").click()
+    (refund,) = eventually(shop.refunds)
+    page = shop.at("fiona", ticket)
+    expect(page.locator(".outcome")).to_contain_text("The provider has not settled it yet.")
+    refund.update(status="failed", failure_reason="expired_or_canceled_card")
+    body, headers = shop.stripe.event("refund.failed", refund)
+    httpx.post(f"{shop.product.url}/webhooks/stripe/{shop.tenant}", content=body, headers=headers, trust_env=False)
+    expect(page.locator(".outcome h2")).to_have_text("Payment failed")
+    assert (shop.paid(), shop.ends(ticket["run"])["stop_reason"]) == ([500], "payment_failed")
+
+
+def test_a_lost_answer_is_shown_as_not_known(shop):
+    ticket = shop.ask("10")
+    shop.stripe.fail_next("500")
+    page = shop.at("fiona", ticket)
+    page.get_by_role("button", name="Refund £10.00").click()
+    expect(page.locator(".last")).to_contain_text("Not known yet")
+
+
+def test_an_admin_publishes_limits_as_numbered_versions(shop):
+    page = shop.window("ada", "/limits?currency=GBP")
+    page.get_by_label("No signature below").fill("5.001")
+    page.get_by_role("button", name="Publish version 2").click()
+    expect(page.get_by_role("alert")).to_contain_text("too many decimal places")
+    page.get_by_label("No signature below").fill("5")
+    page.get_by_role("button", name="Publish version 2").click()
+    expect(page.locator("tbody tr")).to_contain_text(["£5.00", "Off"])
+    run = shop.ends(shop.api["rosa"].start("refund", {"order": "1001", "amount": "4.99", "currency": "GBP"}))
+    assert (run["stop_reason"], run["state"]["policy"]["version"], shop.paid()) == ("success", 2, [499])
