@@ -1,0 +1,121 @@
+"""The picture's markup. Colour is never the only sign: each part's name says its state too."""
+
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from console.picture import layout, strokes
+from console.picture.targets import node_target, route_target
+from runner.graph.builder import Graph
+from runner.graph.routes import END, START, Choice, End, Target, label
+
+Link = Callable[[str], str | None]
+_WIDEST_TO_SHRINK = 520  # a wider picture scrolls, or its names would be too small to read
+_STATES = {"taken": "taken", "current": "the run is here", "off": "switched off"}
+_NOTHING = SafeString("")
+
+
+def draw(
+    graph: Graph[Any],
+    *,
+    taken: Set[str] = frozenset(),
+    current: Set[str] = frozenset(),
+    off: Set[str] = frozenset(),
+    link: Link | None = None,
+) -> SafeString:
+    """The sets hold switch targets. `link` gives the address, if any, that a target's node or route leads to."""
+    plan = layout.arrange(graph.routes)
+    pen = _Pen(graph, {"taken": taken, "current": current, "off": off}, link)
+    parts = [part for place in plan.nodes for part in pen.place(plan, place)]
+    passed = ", ".join(name for name in graph.nodes if node_target(graph.name, name) in taken)
+    here = ", ".join(name for name in graph.nodes if node_target(graph.name, name) in current)
+    name = f"The {graph.name} graph" + (passed and f". Passed: {passed}") + (here and f". Now at: {here}")
+    return format_html(
+        '<div class="picture{}"{}><svg viewBox="0 0 {w} {h}" width="{w}" height="{h}" role="{}" aria-label="{}">'
+        "{}</svg></div>",
+        " traced" if taken or current else "",
+        SafeString(' data-wide tabindex="0"') if plan.width > _WIDEST_TO_SHRINK else "",
+        "group" if link else "img",
+        name,
+        format_html_join("", "{}", ((part,) for part in parts)),
+        w=round(plan.width),
+        h=round(plan.height),
+    )
+
+
+@dataclass(frozen=True)
+class _Pen:
+    graph: Graph[Any]
+    marks: dict[str, Set[str]]
+    link: Link | None
+
+    def place(self, plan: layout.Layout, place: layout.Place) -> Iterator[SafeString]:
+        """A node and then the routes out of it, which is the order in which a keyboard meets them."""
+        yield self._node(place)
+        for (source, target), line in plan.lines.items():
+            if source == place.name:
+                yield self._route(source, target, strokes.between(plan, line))
+        if place.loops:
+            yield self._route(place.name, place.name, strokes.loop(place))
+        for index, end in enumerate(place.ends):
+            yield self._route(place.name, end, strokes.ending(place, index))
+
+    def _node(self, place: layout.Place) -> SafeString:
+        left = place.x - place.width / 2
+        if place.name == START:
+            return format_html('<g class="start">{}</g>', _box("start", left, place.y, place.width, layout.BOX_HEIGHT))
+        target = node_target(self.graph.name, place.name)
+        shape = _box(place.name, left, place.y, place.width, layout.BOX_HEIGHT, radius=7)
+        if target in self.marks["off"]:
+            shape += _handle((left + place.width, place.y - layout.BOX_HEIGHT / 2 + 2), is_off=True)
+        return self._part("node", target, f"Node {place.name}", shape)
+
+    def _route(self, source: str, to: Target, stroke: strokes.Stroke) -> SafeString:
+        target = route_target(self.graph.name, source, label(to))
+        edges = self.graph.routes.edges[source]
+        answers = [key for e in edges if isinstance(e, Choice) for key, value in e.targets.items() if value == to]
+        kind = "route" if to in edges else "route choice"
+        name = f"Route from {source} to {label(to)}" + (f", on {' or '.join(map(str, answers))}" if answers else "")
+        shape = format_html(
+            '<path class="reach" d="{0}"/><path class="line" d="{0}"/><path class="head" d="{1}"/>',
+            stroke.path,
+            stroke.head,
+        )
+        is_off, (x, y) = target in self.marks["off"], stroke.middle
+        if isinstance(to, End):
+            kind += " ending" + (" alarming" if to.alert else " happy" if to == END else "")
+            shape += _box(to.reason, x, y, layout.end_width(to), 24)
+            shape += _handle((x - 9, y), is_off=True) if is_off else _NOTHING
+        elif is_off or (self.link and self.link(target)):
+            shape += _handle(stroke.middle, is_off=is_off)
+        return self._part(kind, target, name, shape)
+
+    def _part(self, kind: str, target: str, name: str, shape: SafeString) -> SafeString:
+        states = [state for state, targets in self.marks.items() if target in targets]
+        name = ", ".join([name, *(_STATES[state] for state in states)])
+        inner = format_html("<title>{}</title>{}", name, shape)
+        if address := self.link and self.link(target):
+            inner = format_html('<a href="{}" aria-label="{}">{}</a>', address, name, inner)
+        return format_html('<g class="{}" data-target="{}">{}</g>', " ".join([kind, *states]), target, inner)
+
+
+def _box(text: str, left: float, y: float, width: float, height: int, radius: int | None = None) -> SafeString:
+    numbers = (left, y - height / 2, width, height, radius or height / 2, left + width / 2, y + 4)
+    return format_html(
+        '<rect x="{}" y="{}" width="{}" height="{}" rx="{}"/><text x="{}" y="{}">{}</text>',
+        *map(round, numbers),
+        layout.shortened(text),
+    )
+
+
+def _handle(at: strokes.Point, *, is_off: bool) -> SafeString:
+    """A knob to press, crossed if its part is switched off."""
+    x, y = map(round, at)
+    cross = format_html('<path class="cross" d="M{},{}l6,6m0,-6l-6,6"/>', x - 3, y - 3) if is_off else ""
+    return format_html(
+        '<circle class="reach" cx="{0}" cy="{1}" r="13"/><circle class="knob" cx="{0}" cy="{1}" r="{2}"/>{3}',
+        *(x, y, 8 if is_off else 5, cross),
+    )
