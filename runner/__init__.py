@@ -18,6 +18,7 @@ from runner.graph.exceptions import (
 )
 from runner.graph.routes import END, START, End
 from runner.graph.rules import Allow, Decision, Deny, Rule, at_most
+from runner.graph.sensitive import Sensitive
 from runner.graph.state import append
 from runner.graph.tools import effect, observation
 
@@ -42,6 +43,7 @@ __all__ = [
     "Report",
     "ResultTooLarge",
     "Rule",
+    "Sensitive",
     "Trajectory",
     "TryLater",
     "append",

@@ -1,14 +1,26 @@
-"""Reading a trace: its entries, joined with the checkpoints and calls that they point to."""
+"""Reading a trace: its entries, joined with the checkpoints and calls that they point to.
+
+Everything that shows a run reads it through here, and so gets it with its sensitive values masked.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from runner.graph.sensitive import Marks
+from runner.masking import history
+from runner.masking.values import Mask
 from runner.models import Call, Checkpoint, Run, TraceEntry
 from runner.models.call import CallStatus
 from runner.models.trace import EntryKind
 from runner.store import checkpoints
+
+# Details that the runner words itself, and that readers match on. A value that happens to be in one is no leak.
+_OWN_WORDS = frozenset(
+    {"call", "ticket", "node", "tool", "source", "kind", "status", "outcome", "verdict", "when", "resolution"}
+    | {"role", "including", "signers", "by", "until", "attempt", "tokens", "cost", "version", "stop_reason"}
+)
 
 
 @dataclass(frozen=True)
@@ -26,26 +38,85 @@ class Item:
         return (self.ended_at - self.started_at).total_seconds() * 1000
 
 
+@dataclass(frozen=True)
+class ShownCall:
+    args: Any
+    result: Any
+    error: str
+
+
 def state(run: Run, step: int | None = None) -> dict[str, Any]:
     """The state at a checkpoint, by default the last, as it may be shown."""
-    return checkpoints.read(run, step).state
+    if run.erased_at:
+        return {}
+    stored = checkpoints.read(run, step).state  # before the mask, which must know all that a moving run has stored
+    return history.mask_of(run).fields(stored, history.state_marks(run))
+
+
+def error(run: Run) -> str:
+    """The run's error, as it may be shown."""
+    return text(run, run.error)
+
+
+def errors(runs: Sequence[Run]) -> list[str]:
+    """`error` for a list of runs, in a fixed number of queries."""
+    masks = history.masks_of([run for run in runs if run.error])
+    return [run.error and masks[run.pk].text(run.error) for run in runs]
+
+
+def text(run: Run, words: str) -> str:
+    """Any other text about the run, such as a ticket's label or a comment, as it may be shown."""
+    return words and history.mask_of(run).text(words)
+
+
+def call(call: Call) -> ShownCall:
+    return calls([call])[0]
+
+
+def calls(calls: Sequence[Call]) -> list[ShownCall]:
+    """Calls of any runs as they may be shown, in a fixed number of queries."""
+    masks = history.masks_of(Run.objects.filter(pk__in={call.run_id for call in calls}))
+    return [_call(call, masks[call.run_id]) for call in calls]
 
 
 def expand(run: Run, entries: Sequence[TraceEntry]) -> list[Item]:
+    """The entries as they may be shown, in a fixed number of queries."""
     steps = {entry.step for entry in entries if entry.kind == EntryKind.CHECKPOINT}
     points = {point.step: point for point in run.checkpoints.filter(step__in=steps).defer("snapshot")}
     keys = {entry.detail["call"] for entry in entries if entry.kind == EntryKind.TOOL}
-    calls = {call.key: call for call in run.calls.filter(pk__in=keys)}
-    return [
-        Item(e.pk, e.step, e.kind, e.name, e.started_at, e.ended_at, e.detail | _joined(e, points, calls))
-        for e in entries
-    ]
+    found = list(run.calls.filter(pk__in=keys))
+    mask, marks = history.mask_of(run), history.state_marks(run)
+    tools = {call.key: (call.kind, _call(call, mask)) for call in found}
+    items = []
+    for entry in entries:
+        detail = _detail(entry.detail, mask)
+        if entry.kind == EntryKind.CHECKPOINT and not detail.get("restored") and entry.step in points:
+            detail |= _checkpoint(points[entry.step], mask, marks)
+        elif entry.kind == EntryKind.TOOL and detail["call"] in tools:
+            kind, shown = tools[detail["call"]]
+            detail |= {"tool_kind": kind, "args": shown.args}
+            detail |= {"result": shown.result} if detail["status"] == CallStatus.DONE else {}
+        items.append(Item(entry.pk, entry.step, entry.kind, entry.name, entry.started_at, entry.ended_at, detail))
+    return items
 
 
-def _joined(entry: TraceEntry, points: dict[int, Checkpoint], calls: dict[str, Call]) -> dict[str, Any]:
-    if entry.kind == EntryKind.CHECKPOINT and not entry.detail.get("restored") and (point := points.get(entry.step)):
-        return {"changes": point.changes, "routes": point.position.get("routes", []), "versions": point.versions}
-    if entry.kind == EntryKind.TOOL and (call := calls.get(entry.detail["call"])):
-        result = {"result": call.result} if entry.detail["status"] == CallStatus.DONE else {}
-        return {"tool_kind": call.kind, "args": call.args} | result
-    return {}
+def _detail(detail: dict[str, Any], mask: Mask) -> dict[str, Any]:
+    shown = {key: value if key in _OWN_WORDS else mask.value(value) for key, value in detail.items()}
+    if "would" in detail:
+        shown["would"] = [_intent(intent, mask) for intent in detail["would"]]
+    return shown
+
+
+def _intent(intent: dict[str, Any], mask: Mask) -> dict[str, Any]:
+    args = {"args": mask.fields(intent["args"], history.intent_marks(intent))} if intent.get("args") else {}
+    return _detail(intent, mask) | args
+
+
+def _checkpoint(point: Checkpoint, mask: Mask, marks: Marks) -> dict[str, Any]:
+    changes = mask.changes(point.changes, marks)
+    return {"changes": changes, "routes": point.position.get("routes", []), "versions": point.versions}
+
+
+def _call(call: Call, mask: Mask) -> ShownCall:
+    args, result = history.call_marks(call)
+    return ShownCall(call.args and mask.fields(call.args, args), mask.value(call.result, result), mask.text(call.error))

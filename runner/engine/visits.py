@@ -10,6 +10,7 @@ from runner.graph.actions import collecting_effects
 from runner.graph.builder import Graph
 from runner.graph.exceptions import GraphError, NotApproved
 from runner.graph.state import Update
+from runner.masking import history, logs
 from runner.models import Call
 from runner.store import clock, trace
 from runner.store.checkpoints import Point
@@ -31,8 +32,12 @@ def visit(lease: Lease, graph: Graph[Any], point: Point, node: str, recorded: Se
     began, done = clock.now(), Visit(node)
     journal = Journal(lease.run, node, recorded)
     context = NodeContext(lease, journal, graph.budget)
+    run = lease.run
+    masked_logs = logs.watching(
+        (run.pk, run.epoch), history.state_marks(run), point.state, lambda: history.mask_of(run)
+    )
     try:
-        with failures.failing_the_run(), collecting_effects() as built:
+        with masked_logs, failures.failing_the_run(), collecting_effects() as built:
             try:
                 done.update = graph.state.check_update(node, graph.nodes[node](graph.state.load(point.state), context))
                 for action in set(built) - context.used:

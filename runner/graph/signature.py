@@ -7,7 +7,7 @@ from typing import Any, get_type_hints
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from runner.errors import Invalid
-from runner.graph import encoding, validation
+from runner.graph import encoding, sensitive, validation
 from runner.graph.encoding import Json
 from runner.graph.exceptions import GraphError
 
@@ -30,6 +30,8 @@ class Signature:
             self.result: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))
         except (NameError, PydanticUserError) as error:
             raise GraphError(f"Tool `{name}` has a type that cannot be stored as JSON: {error}") from error
+        self.argument_marks = sensitive.Marks(fields={argument: hints.get(argument) for argument in self.types})
+        self.result_marks = sensitive.Marks(hints.get("return"))
         self.returns_nothing = hints.get("return") is type(None)
         for part in (part for part, hint in hints.items() if validation.holds_secret(hint)):
             raise GraphError(f"Tool `{name}` has a secret as `{part}`, which would be stored. Read it inside the tool.")
@@ -52,6 +54,7 @@ class Signature:
         return {name: _dump(self.types[name], value) for name, value in typed.items()}
 
     def load(self, stored: Mapping[str, Json]) -> dict[str, Any]:
+        sensitive.note(self.argument_marks, stored)
         loaded = {}
         for name, value in stored.items():
             if name not in self.types:
@@ -70,6 +73,7 @@ class Signature:
 
     def load_result(self, stored: Json) -> Any:
         """The typed result. One that does not fit is given as it was stored: the call is over either way."""
+        sensitive.note(self.result_marks, stored)
         try:
             return _load(self.result, stored)
         except ValidationError:

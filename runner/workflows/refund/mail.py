@@ -3,15 +3,18 @@
 import smtplib
 from contextlib import suppress
 from decimal import Decimal
+from typing import Annotated
 
 from django.conf import settings
 from django.core.mail import EmailMessage, get_connection
 
-from runner import Call, Refused, TryLater, effect, money
+from runner import Call, Refused, Sensitive, TryLater, effect, money
 
 
 @effect(retries=10)
-def email_customer(call: Call, to: str, order: str, amount: Decimal, currency: str, reference: str) -> str:
+def email_customer(
+    call: Call, to: Annotated[str, Sensitive], order: str, amount: Decimal, currency: str, reference: str
+) -> str:
     """Mail has no keys and no look-up, so a send whose outcome is lost goes to an operator, and is never repeated."""
     message_id = f"<{call.key}@{settings.DEFAULT_FROM_EMAIL.rpartition('@')[2].rstrip('>')}>"
     body = (

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
-from runner import append, money
+from runner import Sensitive, append, money
 
 
 def _printable(text: str) -> str:
@@ -50,7 +50,7 @@ class Request(Money):
 
 class Payment(BaseModel):
     customer: str
-    email: str
+    email: Annotated[str, Sensitive]
     paid_at: datetime
     currency: str
     paid: Decimal

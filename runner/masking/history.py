@@ -1,0 +1,98 @@
+"""Gathering the sensitive values that runs have ever held. What is not loaded counts as sensitive throughout."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from uuid import UUID
+
+from django.db.models import Q
+
+from runner import registry
+from runner.graph import sensitive
+from runner.graph.encoding import Json
+from runner.graph.sensitive import EVERYTHING, NOTHING, Marks
+from runner.graph.tools import find_tool
+from runner.masking.values import Mask
+from runner.models import Call, Checkpoint, Run, Ticket, TraceEntry
+from runner.models.call import CallStatus, Kind
+from runner.models.trace import EntryKind
+
+
+def state_marks(run: Run) -> Marks:
+    graph = registry.loaded().get((run.graph, run.version))
+    return sensitive.marks_of(graph.state.model, graph.input) if graph else EVERYTHING
+
+
+def tool_marks(source: str) -> tuple[Marks, Marks]:
+    """Of the arguments, and of the result."""
+    if not source:
+        return NOTHING, NOTHING
+    tool = find_tool(source)
+    return (tool.signature.argument_marks, tool.signature.result_marks) if tool else (EVERYTHING, EVERYTHING)
+
+
+def call_marks(call: Call) -> tuple[Marks, Marks]:
+    """The result of a request for sign-off is its decision, which repeats the arguments."""
+    args, result = tool_marks(call.source)
+    is_decision = call.kind == Kind.APPROVAL or call.status == CallStatus.NOT_APPROVED
+    return args, args.inside("args") if is_decision else result
+
+
+def intent_marks(intent: dict[str, Json]) -> Marks:
+    """Of the arguments of something that a dry run would have done."""
+    return NOTHING if intent.get("tool") in (None, "", "ask") else tool_marks(intent.get("source") or intent["tool"])[0]
+
+
+def mask_of(run: Run) -> Mask:
+    return masks_of([run])[run.pk]
+
+
+def masks_of(runs: Collection[Run]) -> dict[UUID, Mask]:
+    """In a number of queries that grows neither with the runs nor with their steps."""
+    masks = {run.pk: Mask() for run in runs}
+    heirs: dict[UUID, list[tuple[Mask, Marks]]] = defaultdict(list)
+    for run, source in _sources(runs):
+        marks = state_marks(source)
+        heirs[source.pk].append((masks[run.pk], state_marks(run) if marks is EVERYTHING else marks))
+    marked = [run_id for run_id, found in heirs.items() if any(marks for _, marks in found)]
+    for run_id, changes in Checkpoint.objects.filter(run_id__in=marked).values_list("run_id", "changes"):
+        for mask, marks in heirs[run_id]:
+            mask.learn_changes(marks, changes)
+    for run_id, result in Call.objects.filter(run_id__in=marked, kind=Kind.BRANCH).values_list("run_id", "result"):
+        for mask, marks in heirs[run_id]:
+            mask.learn(marks, result and result["update"])
+    for run_id, marks, value in _actions(list(heirs), [run.pk for run in runs if run.fork_of]):
+        for mask, _ in heirs[run_id]:
+            mask.learn(marks, value)
+    return masks
+
+
+def _sources(runs: Collection[Run]) -> Iterator[tuple[Run, Run]]:
+    """Each run with itself, and with those whose state it began from: its origins, and its thread's earlier runs."""
+    known = Run.objects.only("tenant_id", "graph", "version", "thread", "fork_of", "created_at")
+    pairs = latest = [(run, run) for run in runs]
+    while wanted := {source.fork_of for _, source in latest if source.fork_of}:
+        origins = known.in_bulk(wanted)
+        latest = [(run, origins[source.fork_of]) for run, source in latest if source.fork_of in origins]
+        pairs = pairs + latest
+    yield from pairs
+    threaded = [(run, source) for run, source in pairs if source.thread]
+    same = Q(tenant_id__in={s.tenant_id for _, s in threaded}, thread__in={s.thread for _, s in threaded})
+    threads = defaultdict(list)
+    for other in known.filter(same):
+        threads[other.tenant_id, other.thread].append(other)
+    for run, source in threaded:
+        others = threads[source.tenant_id, source.thread]
+        yield from ((run, other) for other in others if other != source and other.created_at <= source.created_at)
+
+
+def _actions(run_ids: list[UUID], dry_runs: list[UUID]) -> Iterator[tuple[UUID, Marks, Json]]:
+    calls = Call.objects.filter(run_id__in=run_ids)
+    sources = [source for source in calls.values_list("source", flat=True).distinct() if any(tool_marks(source))]
+    for call in calls.filter(source__in=sources).only("run_id", "source", "kind", "status", "args", "result"):
+        for marks, value in zip(call_marks(call), (call.args, call.result), strict=True):
+            yield call.run_id, marks, value
+    tickets = Ticket.objects.filter(run_id__in=run_ids, call__source__in=sources)
+    for run_id, source, *versions in tickets.values_list("run_id", "call__source", "proposed_args", "args"):
+        yield from ((run_id, tool_marks(source)[0], args) for args in versions)
+    for entry in TraceEntry.objects.filter(run_id__in=dry_runs, kind=EntryKind.GRAPH):
+        yield from ((entry.run_id, intent_marks(each), each.get("args")) for each in entry.detail.get("would", ()))

@@ -1,0 +1,85 @@
+"""Masking what is logged while a run is being advanced."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+
+from django.db import connection, transaction
+
+from runner.graph import sensitive
+from runner.graph.encoding import Json
+from runner.graph.sensitive import Marks
+from runner.masking.values import Mask
+
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+
+
+class _Watch:
+    """The values that a worker has met since it claimed a run. Older ones are read only if something is logged."""
+
+    def __init__(self, claim: object, recall: Callable[[], Mask]) -> None:
+        self.claim = claim
+        self.met = Mask()
+        self.recalled = Mask()
+        self.recall: Callable[[], Mask] | None = recall
+
+    def catch_up(self) -> None:
+        recall, self.recall = self.recall, None  # first, since a query may itself be logged
+        if recall:
+            # Logging must neither raise nor spoil its caller's transaction.
+            with suppress(Exception), transaction.atomic() if connection.in_atomic_block else nullcontext():
+                self.recalled, recall = recall(), None
+            self.recall = recall
+
+
+_watch: ContextVar[_Watch | None] = ContextVar("log_watch", default=None)
+
+
+@contextmanager
+def watching(claim: object, marks: Marks, state: Json, recall: Callable[[], Mask]) -> Iterator[None]:
+    """Around a node. What is learned stays until this thread's next run, for what the engine logs after the node."""
+    watch = _watch.get()
+    if watch is None or watch.claim != claim:
+        _watch.set(watch := _Watch(claim, recall))
+    watch.met.learn(marks, state)
+    token = sensitive.witness.set(watch.met.learn)
+    try:
+        yield
+    finally:
+        sensitive.witness.reset(token)
+
+
+def masked(text: str) -> str:
+    """Without the values that this thread's run is known to hold."""
+    watch = _watch.get()
+    return watch.met.text(watch.recalled.text(text)) if watch else text
+
+
+class LogFilter(logging.Filter):
+    """Put it on a handler: on a logger, it would not see the records of that logger's children."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        watch = _watch.get()
+        if watch and sensitive.witness.get():
+            watch.catch_up()
+        if watch and (watch.met or watch.recalled):
+            _mask(record)
+        return True
+
+
+def _mask(record: logging.LogRecord) -> None:
+    try:
+        message = record.getMessage()
+    except Exception:  # logging would report the mistake with the arguments in full
+        message = f"{record.msg} (its arguments do not fit)"
+    record.msg, record.args = masked(message), ()
+    if record.exc_info and not record.exc_text:
+        record.exc_text = logging.Formatter().formatException(record.exc_info)
+    if record.exc_text and (shown := masked(record.exc_text)) != record.exc_text:
+        record.exc_text, record.exc_info = shown, None  # or a formatter could write it out afresh
+    record.stack_info = record.stack_info and masked(record.stack_info)
+    for name in vars(record).keys() - _STANDARD:
+        with suppress(Exception):
+            if (shown := masked(text := str(getattr(record, name)))) != text:
+                setattr(record, name, shown)
