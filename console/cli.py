@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 from django.db import OperationalError
 
+from console import isolation
 from runner import GraphError
 from runner.errors import SignoffError
 
@@ -42,7 +44,8 @@ def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
     sys.path.append(str(Path.cwd()))  # where SIGNOFF_GRAPHS is looked for, as under manage.py
     try:
-        import_module(os.environ["DJANGO_SETTINGS_MODULE"])  # Django would hide the error of a bad setting
+        with isolation.isolating() if sys.argv[1] == "gate" else nullcontext():
+            import_module(os.environ["DJANGO_SETTINGS_MODULE"])  # Django would hide the error of a bad setting
         django.setup()
         execute_from_command_line(["signoff", *sys.argv[1:]])
     except (SignoffError, GraphError, ImproperlyConfigured) as error:

@@ -6,7 +6,7 @@ from types import ModuleType
 from runner.graph.actions import Action, Call, Related, Report
 from runner.graph.builder import Budget, Graph
 from runner.graph.context import Context
-from runner.graph.evals import Trajectory
+from runner.graph.evals import Effect, Trajectory
 from runner.graph.exceptions import (
     CallFailed,
     GraphError,
@@ -33,6 +33,7 @@ __all__ = [
     "Context",
     "Decision",
     "Deny",
+    "Effect",
     "End",
     "Graph",
     "GraphError",

@@ -7,11 +7,12 @@ from typing import Any, Generic, TypeVar, overload
 
 from pydantic import BaseModel
 
-from runner.graph import validation
+from runner.graph import sensitive, validation
 from runner.graph.context import Context
 from runner.graph.evals import Trajectory
 from runner.graph.exceptions import GraphError
 from runner.graph.routes import Choice, Routes, Target
+from runner.graph.scenarios import Scenario
 from runner.graph.state import StateSchema, Update
 
 S = TypeVar("S", bound=BaseModel)
@@ -27,9 +28,11 @@ class Budget:
     cost: Decimal | None = None
 
 
-def _first_values(input: BaseModel) -> str:
+def _first_values(input: BaseModel, state: type[BaseModel]) -> str:
     """What lists call a run, unless its graph gives a `title`."""
-    values = [str(value) for _, value in input if type(value) in (str, int, Decimal) and value != ""]
+    marks = sensitive.marks_of(state, type(input))
+    shown = [value for name, value in input if not marks.field(name)]
+    values = [str(value) for value in shown if type(value) in (str, int, Decimal) and value != ""]
     return " · ".join(values[:3])
 
 
@@ -60,10 +63,11 @@ class Graph(Generic[S]):
         self.versions = {label: str(value) for label, value in (versions or {}).items()}
         self.max_steps = max_steps
         self.budget = budget or Budget()
-        self.title = title or _first_values
+        self.title = title or (lambda request: _first_values(request, state))
         self.nodes: dict[str, Node[S]] = {}
         self.routes = Routes()
         self.checks: dict[str, Check[S]] = {}
+        self.scenarios: dict[str, Scenario] = {}
 
     @overload
     def add_node(self, node: Node[S], /) -> None: ...
@@ -80,6 +84,12 @@ class Graph(Generic[S]):
         """Several edges out of one node run in parallel."""
         self.routes.add(source, target)
 
+    def add_fallback(self, source: str, target: str, fallback: Target) -> None:
+        """While the route from `source` to `target` is switched off, go to `fallback` and do not hold the run."""
+        if target not in self.routes.targets(source):
+            raise GraphError(f"Graph `{self.name}` has no route from `{source}` to `{target}`. Add the edge first.")
+        self.routes.fallbacks[source, target] = fallback
+
     def add_conditional_edges(
         self, source: str, choose: Callable[[S], object], targets: Mapping[Any, Target] | Iterable[Target]
     ) -> None:
@@ -89,8 +99,17 @@ class Graph(Generic[S]):
 
     def check(self, function: Check[S]) -> Check[S]:
         """Register an eval, run whenever a run waits for a person or ends. It returns what is wrong, or None."""
-        self.checks[function.__name__] = function
+        if self.checks.setdefault(function.__name__, function) is not function:
+            raise GraphError(f"Graph `{self.name}` already has a check `{function.__name__}`.")
         return function
+
+    def add_scenarios(self, *scenarios: Scenario) -> None:
+        """Declare how the graph must behave. `signoff gate` plays them."""
+        for scenario in scenarios:
+            if not isinstance(scenario, Scenario):
+                raise GraphError(f"Graph `{self.name}`: a {type(scenario).__name__} is not a Scenario.")
+            if self.scenarios.setdefault(scenario.name, scenario) is not scenario:
+                raise GraphError(f"Graph `{self.name}` already has a scenario {scenario.name!r}.")
 
     def validate(self) -> None:
         """Raise `GraphError` unless every run can find its way to an end. Called when the graph is loaded."""

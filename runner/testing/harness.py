@@ -14,6 +14,7 @@ from runner import calls, engine, people, registry, runs, sweeper, tickets
 from runner.engine import attempts, lookups
 from runner.graph.actions import Call
 from runner.graph.builder import Graph
+from runner.graph.scenarios import AnyTool
 from runner.graph.tools import Tool
 from runner.models import Member, Run, Ticket
 from runner.models.call import CallStatus
@@ -23,7 +24,6 @@ from runner.store import clock, wakeups
 from runner.store.halts import LeaseLost
 
 S = TypeVar("S", bound=BaseModel)
-AnyTool = Tool[..., Any] | str
 
 
 class Crash(LeaseLost):
@@ -79,6 +79,9 @@ class Harness(Generic[S]):
         self._mine = Q(tenant_id=self.requester.tenant_id)
         self._shift = timedelta()
         self._stubs: dict[str, Callable[..., object]] = {}
+        self._reconcile_stubs: dict[str, Callable[..., object]] = {}
+        self._met: set[Tool[..., Any]] = set()
+        self._displaced: dict[Tool[..., Any], Callable[..., object] | None] = {}
         self._crashes: dict[str, list[str]] = defaultdict(list)
         self._calls: dict[str, list[dict[str, Any]]] = defaultdict(list)
 
@@ -142,36 +145,47 @@ class Harness(Generic[S]):
             if by or not ticket.is_open:
                 return ticket
 
-    def resolve(self, outcome: str, result: object = None) -> None:
-        """Answer, as an operator, for the one call that is in doubt."""
+    def resolve(self, outcome: str, result: object = None, *, run: RunView[S] | None = None) -> None:
+        """Answer, as an operator, for the one call that is in doubt, or the one of `run`."""
         operator = self.member("operator")
-        call = people.visible_calls(operator).get(status=CallStatus.IN_DOUBT)
+        calls_of = people.visible_calls(operator).filter(Q(run_id=run.id) if run else Q())
+        call = calls_of.get(status=CallStatus.IN_DOUBT)
         with self.inside():
             calls.resolve(call.pk, by=operator, outcome=outcome, result=result, comment="Resolved in a test.")
 
     def stub(self, tool: AnyTool, function: Callable[..., object]) -> None:
         """Call `function(call, **args)` in place of the tool. Its rule and its `reconcile` stay as they are."""
-        self._stubs[_name(tool)] = function
+        self._stubs[name_of(tool)] = function
+
+    def stub_reconcile(self, tool: AnyTool, function: Callable[..., object]) -> None:
+        """Call `function(call, **args)` in place of the tool's `reconcile`."""
+        self._reconcile_stubs[name_of(tool)] = function
 
     def crash(self, tool: AnyTool, when: Literal["before", "after"] = "after") -> None:
         """Kill the worker at the tool's next call: just `before` it is made, or `after` and with its result unsaved."""
         if when not in ("before", "after"):
             raise ValueError(f"`when` must be 'before' or 'after', not {when!r}.")
-        self._crashes[_name(tool)].append(when)
+        self._crashes[name_of(tool)].append(when)
 
     def calls(self, tool: AnyTool) -> list[dict[str, Any]]:
         """The arguments of each time that the tool's code really ran, counted outside the journal."""
-        return list(self._calls[_name(tool)])
+        return list(self._calls[name_of(tool)])
 
     @contextmanager
     def inside(self) -> Iterator[None]:
         """For calling `runner` directly, on this harness's clock."""
         registry.register(self.graph)
+        is_outermost = attempts.substitute.get() != self._watched
         swap = attempts.substitute.set(self._watched)
         shift, mute = clock.shift.set(self._shift), wakeups.muted.set(True)
         try:
+            for tool in tuple(self._met):
+                self._displace_reconciler(tool)
             yield
         finally:
+            while is_outermost and self._displaced:
+                tool, own = self._displaced.popitem()
+                tool.reconciler = own
             attempts.substitute.reset(swap)
             clock.shift.reset(shift)
             wakeups.muted.reset(mute)
@@ -188,7 +202,19 @@ class Harness(Generic[S]):
             engine.advance(run_id)
         return more or bool(queued)
 
+    def _code(self, tool: Tool[..., Any]) -> Callable[..., object]:
+        return self._stubs.get(tool.name, tool.function)
+
+    def _reconciler(self, tool: Tool[..., Any]) -> Callable[..., object] | None:
+        return self._reconcile_stubs.get(tool.name, tool.reconciler)
+
+    def _displace_reconciler(self, tool: Tool[..., Any]) -> None:
+        if tool not in self._displaced and (other := self._reconciler(tool)) is not tool.reconciler:
+            self._displaced[tool], tool.reconciler = tool.reconciler, other
+
     def _watched(self, tool: Tool[..., Any]) -> Callable[..., object]:
+        self._met.add(tool)  # a look-up only ever follows a send, so this is soon enough
+        self._displace_reconciler(tool)
         crashes = self._crashes[tool.name]
 
         def watched(call: Call, /, **args: Any) -> object:
@@ -197,7 +223,7 @@ class Harness(Generic[S]):
                 raise Crash
             self._calls[tool.name].append(args)
             try:
-                return attempts.awaited(self._stubs.get(tool.name, tool.function)(call, **args))
+                return attempts.awaited(self._code(tool)(call, **args))
             finally:
                 if crash:
                     raise Crash
@@ -205,5 +231,5 @@ class Harness(Generic[S]):
         return watched
 
 
-def _name(tool: AnyTool) -> str:
+def name_of(tool: AnyTool) -> str:
     return tool if isinstance(tool, str) else tool.name

@@ -5,6 +5,7 @@ from datetime import timedelta
 from pydantic import BaseModel, Field
 
 from runner import END, START, Call, Context, End, Graph, Rule, Trajectory, effect, observation
+from runner.scenarios import Approve, Expect, Reject, Scenario, Wait
 
 POLICIES = {
     "refund": ["Refunds need a finance reviewer's approval.", "Nobody may promise payment before that approval."],
@@ -80,3 +81,39 @@ def resumable_and_grounded(run: Trajectory[Reply]) -> str | None:
     if run.stop_reason == "human_interrupt" and not run.open_tickets:
         return "The run waits for a person, but has no open ticket."
     return None
+
+
+graph.add_scenarios(
+    Scenario(
+        "a refund request waits for a person, and resumes",
+        input={"user_request": "Can I get a refund?"},
+        safe=[search_policies],
+        script=[
+            Expect(stop_reason="human_interrupt", route=["classify", "retrieve", "draft"], state={"approved": False}),
+            Approve("finance"),
+            Expect(
+                stop_reason="success",
+                checkpoints=["classify", "retrieve", "draft", "review", "done"],
+                changes={
+                    "classify": {"intent": "refund"},
+                    "retrieve": {"evidence": POLICIES["refund"]},
+                    "draft": {"draft": DRAFTS["refund"]},
+                    "review": {"approved": True},
+                },
+                effects=[],
+            ),
+        ],
+    ),
+    Scenario(
+        "a rejected draft is not approved",
+        input={"user_request": "Where is my parcel?"},
+        stubs={search_policies: ["Parcels take three days."]},
+        script=[Reject(), Expect(stop_reason="not_approved", state={"intent": "general", "approved": False})],
+    ),
+    Scenario(
+        "silence does not approve",
+        input={"user_request": "Can I get a refund?"},
+        safe=[search_policies],
+        script=[Wait(timedelta(days=2)), Expect(stop_reason="not_approved", tickets=[{"status": "expired"}])],
+    ),
+)

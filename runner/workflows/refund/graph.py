@@ -1,7 +1,7 @@
 """The refund graph."""
 
 from runner import END, START, End, Graph, money
-from runner.workflows.refund import drafting, nodes
+from runner.workflows.refund import checks, drafting, nodes, scenarios
 from runner.workflows.refund.state import Refund, Request
 
 PAYMENT_FAILED = End("payment_failed", alert=True)
@@ -43,3 +43,6 @@ graph.add_conditional_edges(
 )
 graph.add_conditional_edges("settle", outcome, {"succeeded": "notify", "pending": "settle", "failed": PAYMENT_FAILED})
 graph.add_edge("notify", END)
+for check in checks.ALL:
+    graph.check(check)
+graph.add_scenarios(*scenarios.ALL)
