@@ -4,7 +4,7 @@ from uuid import UUID
 
 from django.core.exceptions import ValidationError
 
-from runner import people
+from runner import audit, people
 from runner.engine import results
 from runner.errors import Conflict, Invalid, Missing
 from runner.graph.encoding import Json
@@ -44,6 +44,8 @@ def resolve(call_id: UUID | str, *, by: people.Person, outcome: str, comment: st
         answer = {"call": call.key, "by": operator.name, "comment": call.resolution_comment}
         trace.record(run, "tool", call.tool, node=call.node, status=call.status, resolution=outcome, **answer)
         moves.wake(run, "resolved", **answer)
+        said = {"call": call.key, "tool": call.tool, "outcome": outcome, "comment": call.resolution_comment}
+        audit.record(run.tenant_id, "call.resolved", by=operator, run=run, **said)
         return call
 
 

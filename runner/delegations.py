@@ -1,13 +1,13 @@
 """Signing in someone else's place for a period."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from runner import people
+from runner import audit, people
 from runner.errors import Conflict, Forbidden, Invalid, Missing
 from runner.models import Delegation, Member, Ticket
 from runner.store import clock
@@ -60,13 +60,30 @@ def delegate(principal: Member, to: people.Person, *, starts_at: datetime, ends_
         raise Invalid("The period must end in the future, after it starts, and last at most a year.")
     if clash := principal.delegations_given.filter(starts_at__lt=ends_at, ends_at__gt=starts_at).first():
         raise Conflict(f"{clash.delegate} already stands in for you during that time. End that first.")
-    return Delegation.objects.create(principal=principal, delegate=stand_in, starts_at=starts_at, ends_at=ends_at)
+    made = Delegation.objects.create(principal=principal, delegate=stand_in, starts_at=starts_at, ends_at=ends_at)
+    _record("delegation.created", made, principal)
+    return made
 
 
+@transaction.atomic
 def end(delegation_id: int, *, by: Member) -> None:
     """Either of the two may end it, and so may an admin. What was signed under it stands."""
     now = clock.now()
     mine = Q() if "admin" in by.role_names else Q(principal=by) | Q(delegate=by)
     found = Delegation.objects.filter(mine, pk=delegation_id, principal__tenant_id=by.tenant_id, ends_at__gt=now)
-    if not (found.filter(starts_at__gte=now).delete()[0] or found.update(ends_at=now)):
+    ended = found.select_related("principal__user", "delegate__user").first()
+    if ended is None or not (found.filter(starts_at__gte=now).delete()[0] or found.update(ends_at=now)):
         raise Missing("There is no such delegation, or it has already ended.")
+    _record("delegation.ended", ended, by)
+
+
+def _record(action: str, delegation: Delegation, by: Member) -> None:
+    audit.record(
+        by.tenant_id,
+        action,
+        by=by,
+        principal=delegation.principal.name,
+        delegate=delegation.delegate.name,
+        starts_at=delegation.starts_at.astimezone(UTC).isoformat(timespec="seconds"),
+        ends_at=delegation.ends_at.astimezone(UTC).isoformat(timespec="seconds"),
+    )

@@ -1,3 +1,10 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from console.auditing import deletion, log
+
+urlpatterns = [
+    path("audit", log.show, name="audit"),
+    path("audit/export", log.export, name="audit_export"),
+    path("retention", deletion.period, name="retention"),
+    path("runs/<uuid:run_id>/erase", deletion.erase, name="erase"),
+]

@@ -73,6 +73,7 @@ class Migration(migrations.Migration):
                 ("thread", models.TextField(null=True)),
                 ("input_digest", models.TextField()),
                 ("title", runner.models.fields.ProseField(default="")),
+                ("order", runner.models.fields.ProseField(null=True)),
                 ("fork_of", models.UUIDField(null=True)),
                 ("fork_step", models.PositiveIntegerField(null=True)),
                 (
@@ -144,6 +145,7 @@ class Migration(migrations.Migration):
                 ("message", runner.models.fields.ProseField()),
                 ("for_signers", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField()),
+                ("settled_at", models.DateTimeField(null=True)),
                 (
                     "run",
                     models.ForeignKey(
@@ -261,15 +263,23 @@ class Migration(migrations.Migration):
             name="AuditEntry",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.BigIntegerField()),
                 ("at", models.DateTimeField()),
                 ("actor", runner.models.fields.ProseField()),
                 ("action", models.TextField()),
                 ("run_id", models.UUIDField(null=True)),
                 ("detail", runner.models.fields.JsonField()),
+                ("content", runner.models.fields.JsonField(null=True)),
+                ("content_digest", models.TextField(default="")),
+                ("hash", models.TextField()),
                 (
                     "tenant",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.tenant"
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="runner.tenant",
                     ),
                 ),
             ],
@@ -610,6 +620,38 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="run",
             index=models.Index(
+                condition=models.Q(("order__isnull", False)), fields=["tenant", "order", "id"], name="run_by_order"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["tenant", "graph", "id"], name="run_by_graph"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["tenant", "status", "id"], name="run_by_status"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["tenant", "stop_reason", "id"], name="run_by_reason"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("due_at", None), ("erased_at", None)),
+                fields=["tenant", "moved_at"],
+                name="run_kept",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("fork_of__isnull", False)), fields=["fork_of"], name="run_by_origin"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
                 condition=models.Q(("thread__isnull", False)), fields=["tenant", "thread", "id"], name="run_by_thread"
             ),
         ),
@@ -675,6 +717,20 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="call",
             index=models.Index(condition=models.Q(("status", "in_doubt")), fields=["due_at"], name="call_in_doubt"),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(fields=["tenant", "at"], name="audit_by_time"),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(
+                condition=models.Q(("run_id__isnull", False)), fields=["run_id", "number"], name="audit_by_run"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="auditentry",
+            constraint=models.UniqueConstraint(fields=("tenant", "number"), name="audit_number_once"),
         ),
         migrations.AddIndex(
             model_name="ticket",

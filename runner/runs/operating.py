@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.core.exceptions import ValidationError
 
-from runner import people
+from runner import audit, people
 from runner.errors import Conflict, Missing
 from runner.models import Member, Run
 from runner.models.call import CallStatus
@@ -20,14 +20,21 @@ def cancel(run_id: UUID | str, *, by: people.Person) -> Run:
     with operating(run_id, by, "cancel a run") as (run, operator):
         if run.is_over:
             raise Conflict(f"The run is already {run.status}.", code="already_ended")
-        now = clock.now()
-        moves.move(run, Status.CANCELLED, "cancelled")
-        run.tickets.filter(status=TicketStatus.OPEN).update(status=TicketStatus.CANCELLED, decided_at=now)
-        unsent = run.calls.filter(step=run.step, status__in=[CallStatus.WAITING, CallStatus.PENDING])
-        unsent.update(status=CallStatus.CANCELLED, due_at=None, ended_at=now)
-        doubt.declare_all(run)
+        was = run.status
+        call_off(run)
         trace.record(run, "graph", "cancelled", stop_reason="cancelled", by=operator.name)
+        audit.record(run.tenant_id, "run.cancelled", by=operator, run=run, was=was)
         return run
+
+
+def call_off(run: Run) -> None:
+    """Cancel a locked run."""
+    now = clock.now()
+    moves.move(run, Status.CANCELLED, "cancelled")
+    run.tickets.filter(status=TicketStatus.OPEN).update(status=TicketStatus.CANCELLED, decided_at=now)
+    unsent = run.calls.filter(step=run.step, status__in=[CallStatus.WAITING, CallStatus.PENDING])
+    unsent.update(status=CallStatus.CANCELLED, due_at=None, ended_at=now)
+    doubt.declare_all(run)
 
 
 def resume(run_id: UUID | str, *, by: people.Person) -> Run:
@@ -46,7 +53,9 @@ def resume(run_id: UUID | str, *, by: people.Person) -> Run:
         blamed.update(status=CallStatus.PENDING, setbacks=0, ended_run=False, ended_at=None)
         if run.stop_reason == "budget":
             Run.objects.filter(pk=run.pk).update(waived_tokens=run.tokens, waived_cost=run.cost)
+        was = {"was": run.status, "stop_reason": run.stop_reason}
         moves.requeue(run, "operator", by=operator.name)
+        audit.record(run.tenant_id, "run.resumed", by=operator, run=run, **was)
         return run
 
 

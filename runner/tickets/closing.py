@@ -9,6 +9,7 @@ from runner.models import Call, Member, Ticket
 from runner.models.call import CallStatus, Kind
 from runner.models.ticket import TicketStatus
 from runner.store import clock, journal, moves
+from runner.tickets import recording
 
 
 def close(ticket: Ticket, status: str, *, by: Member | None = None, comment: str = "") -> None:
@@ -24,6 +25,8 @@ def close(ticket: Ticket, status: str, *, by: Member | None = None, comment: str
     else:
         answer(call, stored)
     moves.wake(ticket.run, status, ticket=str(ticket.pk), by=stored["by"], signers=stored["signers"], comment=comment)
+    if status == TicketStatus.EXPIRED:  # any other outcome is recorded with the answer that brought it about
+        recording.expired(ticket)
 
 
 def withdraw(call: Call) -> None:

@@ -8,7 +8,7 @@ from runner.delegations import Authority
 from runner.errors import Invalid
 from runner.models import Ticket
 from runner.models.ticket import TicketStatus
-from runner.tickets import closing, editing, eligibility, locking, questions, signing, terms
+from runner.tickets import closing, editing, eligibility, locking, questions, recording, signing, terms
 
 REFUSALS = {"reject": TicketStatus.REJECTED, "request_changes": TicketStatus.CHANGES_REQUESTED}
 
@@ -37,14 +37,14 @@ def decide(
             _approve(ticket, who, comment, args)
         else:
             ticket.answer = questions.checked(ticket, answer) if ticket.is_question else None
-            signing.sign(ticket, who, decision, comment)
+            signature = signing.sign(ticket, who, decision, comment)
             closing.close(ticket, REFUSALS.get(decision, TicketStatus.ANSWERED), by=who.member, comment=comment)
+            recording.signed(ticket, signature)
         return ticket
 
 
 def _approve(ticket: Ticket, who: Authority, comment: str, args: Mapping[str, object] | None) -> None:
-    if args:
-        editing.edit(ticket, args, who.member)
+    edit = editing.edit(ticket, args, who.member) if args else {}
     signatures = list(ticket.signatures.all())
     if objection := eligibility.already_signed(signatures, who):
         raise objection
@@ -55,3 +55,4 @@ def _approve(ticket: Ticket, who: Authority, comment: str, args: Mapping[str, ob
         terms.reserve(ticket, signatures)
         ticket.claimed_by = None  # the next signature must be someone else's
         ticket.save(update_fields=["reserved_for", "claimed_by"])
+    recording.signed(ticket, signatures[-1], **edit)

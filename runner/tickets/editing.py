@@ -5,26 +5,37 @@ from typing import Any
 
 from runner.errors import Conflict, Invalid
 from runner.graph.actions import Action
+from runner.graph.encoding import Json
 from runner.graph.rules import Deny, Rule
 from runner.graph.tools import find_tool
 from runner.models import Member, Run, Ticket
 from runner.models.ticket import new_resume_token
-from runner.tickets import deadlines, policy, terms
+from runner.tickets import deadlines, policy, recording, terms
 
 
-def edit(ticket: Ticket, args: Mapping[str, object], by: Member) -> None:
-    """Put `args` in the action, under the rule for the new action. Earlier signatures were for another one."""
+def edit(ticket: Ticket, args: Mapping[str, object], by: Member) -> dict[str, Json]:
+    """Put `args` in the action, under the rule for the new action. Earlier signatures were for another one.
+
+    Returns what the audit log says of the edit.
+    """
     run, tool = ticket.run, find_tool(ticket.call.source)
     if tool is None:
         raise Conflict(f"This server has not loaded `{ticket.tool}`, so it cannot check an edit.", code="tool_missing")
     current, edited = tool.restore(ticket.args), tool.restore(tool.signature.store(**(ticket.args | dict(args))))
     if edited == current:
-        return
+        return {}
     _check_allowed(run, ticket, tool.restore(ticket.proposed_args), edited)
     verdict = policy.evaluate(run, ticket.call, edited)
     if isinstance(verdict, Deny):
         raise Invalid(f"The rule does not allow the edited action. {verdict.reason}".strip(), code="denied")
     policy.entry(run, edited, verdict, "editing", by=by.name, ticket=str(ticket.pk)).save()
+    changed = [name for name, value in edited.args.items() if value != current.args.get(name)]
+    account = {
+        "edited": changed,
+        "edit": {name: {"from": ticket.args.get(name), "to": edited.stored[name]} for name in changed},
+        "previous_digest": ticket.digest,
+        "previous_amount": recording.amount_of(ticket),
+    }
     terms.set_action(ticket, edited)
     if isinstance(verdict, Rule):
         terms.set_rule(ticket, verdict)
@@ -35,6 +46,7 @@ def edit(ticket: Ticket, args: Mapping[str, object], by: Member) -> None:
     ticket.resume_token = new_resume_token()
     ticket.save()
     ticket.signatures.filter(decision="approve", void="").update(void=f"{by.name} changed the action.")
+    return account
 
 
 def _check_allowed(run: Run, ticket: Ticket, proposed: Action[Any], edited: Action[Any]) -> None:

@@ -6,7 +6,7 @@ from runner import people
 from runner.errors import Conflict
 from runner.models import Ticket
 from runner.models.people import LEAD
-from runner.tickets import deadlines, eligibility, locking, signing, terms
+from runner.tickets import deadlines, eligibility, locking, recording, signing, terms
 
 
 def escalate(ticket_id: UUID | str, *, by: people.Person, resume_token: str, comment: str) -> Ticket:
@@ -21,10 +21,11 @@ def escalate(ticket_id: UUID | str, *, by: people.Person, resume_token: str, com
         if not holders.exclude(pk__in=filter(None, [ticket.run.requester_id, ticket.run.on_behalf_of_id])).exists():
             raise Conflict(f"Nobody with the {eligibility.spoken(role)} role could sign this.", code="cannot_escalate")
         comment = signing.checked_comment(comment, required=True)
-        signing.sign(ticket, who, "escalate", comment)
+        signature = signing.sign(ticket, who, "escalate", comment)
         ticket.is_referred, ticket.claimed_by = True, None
         deadlines.widen(ticket, by=who.member.name, reason=comment)
         terms.reserve(ticket, list(ticket.signatures.all()))
         deadlines.schedule(ticket)
         ticket.save()
+        recording.signed(ticket, signature)
         return ticket

@@ -17,6 +17,7 @@ from runner.models.run import Status
 from runner.tickets import policy, terms
 
 logger = logging.getLogger("signoff.tickets")
+ERASED_CARD = "auditing/_erased.html"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Progress:
 
 def card(ticket: Ticket) -> tuple[str, dict[str, Any]]:
     """The tool's own template, if it has one, and today's figures for it."""
+    if ticket.run.erased_at:
+        return ERASED_CARD, {}
     tool = find_tool(ticket.call.source)
     if tool is None:
         return "", {}
@@ -98,7 +101,7 @@ def progress(ticket: Ticket) -> Progress:
 
 def _reported(ticket: Ticket, call: Call) -> Progress:
     tool = find_tool(call.source)
-    if tool and tool.reporter:
+    if tool and tool.reporter and (call.scope or not ticket.run.erased_at):  # erasure keeps only scoped results
         try:
             handle = policy.handle(ticket.run, call, tool.restore(call.args))
             report = tool.reporter(handle, tool.signature.load_result(call.result))

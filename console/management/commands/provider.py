@@ -5,7 +5,7 @@ from django.core.management import CommandParser
 from django.db import transaction
 
 from console.management.base import SignoffCommand
-from runner import people
+from runner import audit, people
 from runner.errors import Conflict, Invalid
 from runner.models import Call, Run, Tenant
 from runner.models.call import UNSETTLED
@@ -37,17 +37,22 @@ class Command(SignoffCommand):
         name, key_env, secret_env = options["name"], options["key_env"], options["webhook_secret_env"]
         _check_options(name, {"--key-env": key_env, "--webhook-secret-env": secret_env})
         with transaction.atomic():
-            # A new run's foreign key waits for this lock, so none can start between the check and the change.
-            tenant = Tenant.objects.select_for_update().get(pk=people.find_tenant(options["tenant"]).pk)
+            tenant = Tenant.objects.select_for_update(no_key=True).get(pk=people.find_tenant(options["tenant"]).pk)
             choice, _ = ProviderChoice.objects.get_or_create(tenant=tenant, defaults={"name": "sandbox"})
             if name == "stripe":
                 key_env = key_env or choice.key_env or DEFAULT_KEY_ENV
-            if name != choice.name or key_env not in (None, choice.key_env):  # another key may be another account
-                _require_nothing_open(tenant)
+            is_other = name != choice.name or key_env not in (None, choice.key_env)  # another key, another account
+            was = _described(choice)
             choice.name, choice.key_env = name, key_env or choice.key_env
             # It outlives a change to the sandbox, since a refund that Stripe made can fail weeks later.
             choice.webhook_secret_env = secret_env or choice.webhook_secret_env
             choice.save()
+            if _described(choice) != was:
+                audit.record(tenant.pk, "provider.changed", by="command line", run=None, **_described(choice), was=was)
+            if is_other:
+                # A new run's foreign key waits for this lock, so none can start between the check and the commit.
+                # So might that of the audit chain's holder, which is why the chain was taken first.
+                _require_nothing_open(Tenant.objects.select_for_update().get(pk=tenant.pk))
         if name == "stripe":
             self._describe_stripe(choice)
         else:
@@ -67,6 +72,10 @@ class Command(SignoffCommand):
             say("Without --webhook-secret-env, nobody hears of a refund that fails after it has succeeded.")
         if count := Settlement.objects.filter(tenant=tenant, is_test_money=True).exclude(status="failed").count():
             say(f"Earlier refunds of test money still count against their orders: {count:,}.")
+
+
+def _described(choice: ProviderChoice) -> dict[str, str]:
+    return {"provider": choice.name, "key_env": choice.key_env, "webhook_secret_env": choice.webhook_secret_env}
 
 
 def _check_options(name: str, variables: dict[str, str | None]) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 from django.db import IntegrityError, transaction
 from pydantic import BaseModel, Field, model_validator
 
-from runner import money, people
+from runner import audit, money, people
 from runner.errors import Conflict
 from runner.workflows.refund.models import Limits
 from runner.workflows.refund.state import Currency, Policy
@@ -55,7 +55,8 @@ def publish(change: Change, *, replacing: int, by: "Member") -> Policy:
     """Add the version after `replacing`, which must be the current one. It binds every refund not yet paid."""
     people.require_role(by, "admin", "change the refund limits")
     stale = Conflict("Someone has changed these limits since you opened them. Look again.", code="stale_version")
-    if current(by.tenant.slug, change.currency).version != replacing:
+    before = current(by.tenant.slug, change.currency)
+    if before.version != replacing:
         raise stale
     unsigned = change.unsigned_below
     try:
@@ -69,6 +70,8 @@ def publish(change: Change, *, replacing: int, by: "Member") -> Policy:
                 unsigned_below=money.to_minor(unsigned, change.currency) if unsigned else None,
                 set_by=by,
             )
+            was = before.model_dump(mode="json", include={"two_signers_from", "window_days", "unsigned_below"})
+            audit.record(by.tenant_id, "limits.published", by=by, **policy_of(row).model_dump(mode="json"), was=was)
     except IntegrityError:
         raise stale from None
     return policy_of(row)

@@ -1,0 +1,68 @@
+"""An entry of the audit log in a few words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from console.templatetags.signoff import amount, words
+from runner.models import AuditEntry
+
+KINDS = {
+    "ticket": "Decisions",
+    "delegation": "Delegations",
+    "call": "Resolutions",
+    "run": "Runs and erasures",
+    "switch": "Switches",
+    "member": "People and roles",
+    "token": "API tokens",
+    "limits": "Refund limits",
+    "provider": "Provider",
+    "retention": "Retention",
+}
+TITLES = {
+    "ticket.signed": "Signed, awaiting another",
+    "ticket.changes_requested": "Asked for changes",
+    "limits.published": "Refund limits published",
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    entry: AuditEntry
+    title: str
+    gist: str
+    amount: str
+    facts: dict[str, Any]
+
+
+def line(entry: AuditEntry) -> Line:
+    facts: dict[str, Any] = entry.facts
+    title = TITLES.get(entry.action) or words(entry.action.removeprefix("ticket.").replace(".", " "))
+    money = amount(facts["amount"], facts.get("currency", "")) if "amount" in facts else ""
+    return Line(entry, title, " · ".join(str(part) for part in _gist(entry.action, facts) if part), money, facts)
+
+
+def _gist(action: str, facts: dict[str, Any]) -> list[object]:
+    match action.partition(".")[0]:
+        case "ticket":
+            before = facts.get("previous_amount") if "amount" in facts.get("edited", ()) else None
+            return [
+                f"order {facts['order']}" if "order" in facts else _spoken(facts["tool"]),
+                "principal" in facts and f"in {facts['principal']}'s place",
+                f"edited from {amount(before, facts.get('currency', ''))}"
+                if before
+                else "edited" in facts and "edited",
+            ]
+        case "delegation":
+            return [f"{facts['delegate']} for {facts['principal']}"]
+        case "call":
+            return [_spoken(facts["tool"]), _spoken(facts["outcome"])]
+        case "limits":
+            return [facts["currency"], f"version {facts['version']}"]
+        case "retention":
+            return [f"{facts['days']:,} day{'s' * (facts['days'] != 1)}" if facts["days"] else "off"]
+        case _:
+            return [facts.get(name) for name in ("member", "role", "target", "provider")]
+
+
+def _spoken(name: str) -> str:
+    return name.replace("_", " ")

@@ -1,0 +1,93 @@
+"""Appending to a tenant's hash chain."""
+
+import hashlib
+import json
+import re
+import secrets
+from datetime import UTC, datetime
+from typing import NamedTuple, Self
+from uuid import UUID
+
+from django.db import connection, transaction
+
+from runner.errors import Invalid
+from runner.graph import encoding
+from runner.graph.encoding import Json
+from runner.models import AuditEntry, Member, Run
+from runner.models.fields import storable
+from runner.store import clock
+
+ERASURE = "run.erased"
+CONTENT = ("comment", "reason", "answer", "edit")  # the details that go when their run is erased
+_LOCKS = 0x61756474  # the first half of every chain's advisory lock
+
+
+class Head(NamedTuple):
+    """An entry's number and hash, which vouch for it and for every entry before it."""
+
+    number: int
+    hash: str
+
+    def __str__(self) -> str:
+        return f"{self.number}:{self.hash}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        found = re.fullmatch(r"([0-9]{1,18}):([0-9a-f]{64})", text.strip().lower())
+        if found is None or (int(found[1]) == 0 and found[2] != EMPTY.hash):
+            raise Invalid("A head is an entry's number, a colon and its 64-character hash, as `audit verify` prints.")
+        return cls(int(found[1]), found[2])
+
+
+EMPTY = Head(0, "0" * 64)
+
+
+def record(tenant_id: int, action: str, /, *, by: Member | str, run: Run | None = None, **detail: Json) -> None:
+    """Call it last in the transaction that makes the change. `by` is text where no member acted: "command line".
+
+    Free text about a run belongs under one of the names in `CONTENT`. Any other detail is kept for ever.
+    """
+    entry = AuditEntry(tenant_id=tenant_id, actor=storable(str(by)), action=action, run_id=run.pk if run else None)
+    content = {name: detail.pop(name) for name in CONTENT if run and name in detail}
+    if values := {name: value for name, value in content.items() if value is not None and value != ""}:
+        # Without the salt, a short comment could be guessed from its digest after it was erased.
+        entry.content = {"salt": secrets.token_hex(16), "values": values}
+        entry.content_digest = digest(encoding.dumps(entry.content))
+    entry.detail = detail
+    with transaction.atomic(savepoint=False):
+        _lock(tenant_id)
+        last = head(tenant_id)
+        entry.number, entry.at = last.number + 1, clock.now()
+        entry.hash = link(last.hash, entry, encoding.dumps(detail))
+        entry.save(force_insert=True)
+
+
+def head(tenant_id: int) -> Head:
+    last = AuditEntry.objects.filter(tenant_id=tenant_id).order_by("-number").values_list("number", "hash").first()
+    return Head(*last) if last else EMPTY
+
+
+def forget(run_id: UUID) -> None:
+    """Remove the free text of a run's entries. The chain verifies only if an `ERASURE` entry follows."""
+    AuditEntry.objects.filter(run_id=run_id, content__isnull=False).update(content=None)
+
+
+def link(previous: str, entry: AuditEntry, detail: str) -> str:
+    """The hash of `entry`, whose detail is stored as the text `detail`."""
+    at = entry.at.astimezone(UTC).isoformat(timespec="microseconds") if isinstance(entry.at, datetime) else None
+    what = [entry.actor, entry.action, str(entry.run_id or ""), detail, entry.content_digest]
+    return digest(json.dumps([previous, entry.tenant_id, entry.number, at, *what], default=repr))
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _lock(tenant_id: int) -> None:
+    """A statement of its own, so that the next one sees what the last holder committed.
+
+    On SQLite, every transaction already has the whole database.
+    """
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s::integer, %s::integer)", [_LOCKS, tenant_id % 2**31])

@@ -1,0 +1,102 @@
+"""Erasing runs with their forks. Each erasure is one transaction, so none is ever left half done."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+
+from runner import audit, people
+from runner.audit import chain
+from runner.erasure import content
+from runner.errors import Conflict, Missing
+from runner.models import Call, Member, Run, Tenant
+from runner.models.call import UNSETTLED
+from runner.models.fields import storable
+from runner.models.run import UNFINISHED, Status
+from runner.runs import operating
+from runner.store import moves
+
+
+@dataclass(frozen=True)
+class Preview:
+    run: Run
+    forks: int
+    in_thread: int  # the thread's other runs that still have their content
+    objection: Conflict | None
+
+
+def erase_run(run_id: UUID | str, *, tenant: Tenant | str, by: Member | str) -> list[Run]:
+    """The runs that it erased: this one and its forks, less any erased before. `by` is an admin, or "command line"."""
+    return erase([_find(_home(tenant, by), run_id).pk], by=by)
+
+
+def erase_thread(thread: str, *, tenant: Tenant | str, by: Member | str) -> list[Run]:
+    """All of its runs, or none."""
+    runs = Run.objects.filter(tenant=_home(tenant, by), thread=storable(thread))
+    if not (run_ids := list(runs.order_by("pk").values_list("pk", flat=True))):
+        raise Missing("There is no such thread.")
+    return erase(run_ids, by=by)
+
+
+def preview(run_id: UUID | str, *, by: Member) -> Preview:
+    run = _find(_home(by.tenant, by), run_id)
+    kept = [each for each in _with_forks([run.pk], lambda pk: Run.objects.get(pk=pk)) if not each.erased_at]
+    others = Run.objects.filter(tenant_id=run.tenant_id, thread=run.thread, erased_at=None).exclude(pk=run.pk)
+    return Preview(run, sum(each != run for each in kept), others.count() if run.thread else 0, _objection(kept))
+
+
+def erase(
+    run_ids: Sequence[UUID], *, by: Member | str, wait: bool = True, provided: Callable[[], bool] | None = None
+) -> list[Run]:
+    """Erase the runs and their forks, `provided` that is still right once they are locked."""
+    with ExitStack() as locks:
+        family = _with_forks(run_ids, lambda pk: locks.enter_context(moves.locked(pk, wait=wait)))
+        runs = [run for run in family if not run.erased_at]
+        if provided and not provided():
+            return []
+        if objection := _objection(runs):
+            raise objection
+        statuses = [run.status for run in runs]
+        for run in runs:
+            if run.status == Status.FAILED:  # with no state, it could not be resumed
+                operating.call_off(run)
+            content.remove(run, str(by))
+        for run, was in zip(runs, statuses, strict=True):
+            audit.record(run.tenant_id, chain.ERASURE, by=by, run=run, was=was)
+        return runs
+
+
+def _with_forks(run_ids: Sequence[UUID], read: Callable[[UUID], Run]) -> list[Run]:
+    """Origins come before their forks, which is the order that they are locked in."""
+    runs = [read(pk) for pk in run_ids]
+    for run in runs:  # the list grows, and so takes in forks of forks
+        runs.extend(read(pk) for pk in Run.objects.filter(fork_of=run.pk).order_by("pk").values_list("pk", flat=True))
+    return runs
+
+
+def _objection(runs: Sequence[Run]) -> Conflict | None:
+    for run in runs:
+        name = f"{'Fork' if run.fork_of else 'Run'} {run.pk}"
+        if run.status in UNFINISHED:
+            return Conflict(f"{name} is {run.status}. Let it end, or have an operator cancel it.", code="not_ended")
+        if Call.objects.filter(run=run, status__in=UNSETTLED).exists():
+            return Conflict(f"{name} has a call in doubt. An operator must resolve that first.", code="in_doubt")
+    return None
+
+
+def _home(tenant: Tenant | str, by: Member | str) -> Tenant:
+    home = people.find_tenant(tenant)
+    if isinstance(by, Member):
+        if by.tenant_id != home.pk:
+            raise Missing("There is no such run.")
+        people.require_role(by, "admin", "erase a run")
+    return home
+
+
+def _find(tenant: Tenant, run_id: UUID | str) -> Run:
+    try:
+        return Run.objects.get(tenant=tenant, pk=run_id)
+    except (Run.DoesNotExist, ValidationError):
+        raise Missing("There is no such run.") from None
