@@ -12,7 +12,6 @@ from runner.graph.exceptions import GraphError
 from runner.graph.tools import Tool
 
 AnyTool = Tool[..., Any] | str
-Code = Callable[..., object] | str  # a tool, its name, or the function that is its `reconcile`
 Input = Mapping[str, object] | BaseModel
 
 
@@ -103,7 +102,7 @@ class Expect(Move):
     tickets: Sequence[Mapping[str, object]] | None = None  # some of the fields of every ticket
     effects: Sequence[Action[Any] | AnyTool] | None = None  # all that happened, or may have
     events: Sequence[str] | None = None
-    calls: Mapping[AnyTool, int] | None = None  # how often a tool's code or stub ran, in the whole scenario
+    calls: Mapping[Any, int] | None = None  # how often a tool's code or stub ran, in the whole scenario
     alerts: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
@@ -128,11 +127,15 @@ class Scenario:
     script: Sequence[Move]
     input: Input = field(default_factory=dict)
     set_up: Callable[[Stage], object] | None = None
-    stubs: Mapping[Code, object] = field(default_factory=dict)  # a function `(call, **args)`, a result or an exception
-    safe: Collection[Code] = ()  # may really run. Any other tool or `reconcile` that has no stub fails the scenario
+    # By tool or `reconcile` function, or by name: a function `(call, **args)`, a result or an exception.
+    stubs: Mapping[Any, object] = field(default_factory=dict)
+    # What may really run. Any other tool or `reconcile` that has no stub fails the scenario.
+    safe: Collection[Callable[..., object] | str] = ()
     crashes: Sequence[Crash] = ()
 
     def __post_init__(self) -> None:
+        if isinstance(self.safe, str):  # `in` would match any part of it
+            raise GraphError(f"Scenario {self.name!r}: `safe` takes a list, such as [{self.safe!r}].")
         runs = 1
         for move in self.script:
             if not isinstance(move, Move):

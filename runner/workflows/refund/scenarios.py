@@ -78,7 +78,6 @@ ALL = [
         script=[
             waiting_for(ONE_SIGNER),
             Approve("finance"),
-            paid(),
             Expect(
                 route=TO_THE_END,
                 checkpoints=[*TO_THE_END, "done"],
@@ -91,6 +90,7 @@ ALL = [
                 },
                 events=["opened:issue_refund", "approved:issue_refund", "sent:issue_refund", "sent:email_customer"],
             ),
+            paid(),
         ],
     ),
     case("an unknown order opens no ticket", input=request(order="9999"), script=[turned_away("unknown_order")]),

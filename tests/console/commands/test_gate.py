@@ -54,7 +54,11 @@ def test_faulty_refund_graphs_fail_and_the_configured_database_is_untouched(prod
     )
     hasty, uncited, summary = done.stdout.split("\n\n")
     assert (done.returncode, summary) == (1, "The gate failed: 0 passed, 2 failed.\n")
-    assert "expected: success\n          actual:   human_interrupt" in hasty
+    assert (
+        "        Move 3, Expect: Wrong route\n"
+        "          expected: classify, look_up, retrieve_policy, draft, review, pay, settle, notify\n"
+        "          actual:   classify, look_up, retrieve_policy, draft, pay\n"
+    ) in hasty
     assert "Check `draft_cites_policy_and_promises_nothing` failed" in uncited
     assert "It does not cite refund policy v1." in uncited
     assert path.read_bytes() == before
@@ -70,7 +74,8 @@ def test_a_gate_that_ran_nothing_does_not_pass(isolated):
     with pytest.raises(SystemExit, match="1"):
         call_command("gate", "bare", stdout=(out := StringIO()))
     assert out.getvalue() == (
-        "bare v1: no scenarios\n\nThe gate failed, since it ran nothing: 0 passed, 0 failed, 1 graph with no scenarios.\n"
+        "bare v1: no scenarios\n\n"
+        "The gate failed, since it ran nothing: 0 passed, 0 failed, 1 graph with no scenarios.\n"
     )
 
 

@@ -146,6 +146,7 @@ def test_a_check_that_does_not_pass_fails_the_scenario(check, report):
         (lambda: Scenario("x", script=[Approve()]), "must end with an Expect"),
         (lambda: Scenario("x", script=[Approve, Expect(route=[])]), "is not a move"),
         (lambda: Scenario("x", script=[Expect(run=2, route=[])]), "there is no run 2"),
+        (lambda: Scenario("x", script=[Expect(route=[])], safe="wire_back"), "takes a list"),
         (Expect, "cannot fail"),
         (lambda: paying().add_scenarios(*(Scenario("x", script=[Expect(route=[])]) for _ in "12")), "already has"),
     ],

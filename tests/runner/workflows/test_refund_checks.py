@@ -1,10 +1,12 @@
-"""That the checks raise no alarm on ordinary runs is also shown by the bundled scenarios, which the gate's test plays."""
+"""The gate's test plays the bundled scenarios, which show that ordinary runs raise no alarm."""
 
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 
-from runner import Allow, Rule, runs
+from runner import Allow, Rule, TryLater, runs
+from runner.engine.trajectory import StoredTrajectory
 from runner.testing import Harness
 from runner.workflows.refund import checks, limits, nodes, scenarios
 from runner.workflows.refund.graph import graph
@@ -59,6 +61,10 @@ def pay_more(state, ctx):
     return nodes.pay(state.model_copy(update={"amount": Decimal(70)}), ctx)
 
 
+def busy(call, **args):
+    raise TryLater
+
+
 def promise(state, ctx):
     return {"draft": Draft(text="We will refund you today, under refund policy v1.", author="template")}
 
@@ -107,5 +113,22 @@ def test_dry_runs_and_a_thread_s_next_run_raise_no_alarm():
         forks = [runs.fork(run.id, by=operator, step=step, state={"amount": "9"}) for step in (0, 4, 5, 7)]
     following = harness.start(scenarios.request(order="9999"), thread="maya")
     harness.drain()
-    assert [alarms(row) for row in (*forks, following.row)] == [set()] * 5
-    assert [(fork.refresh_from_db(), fork.stop_reason)[1] for fork in forks] == ["dry_run"] * 4
+    assert alarms(following.row) == set()
+    for fork in forks:
+        fork.refresh_from_db()
+        seen = StoredTrajectory(fork, graph)
+        assert (seen.stop_reason, [check(seen) for check in checks.ALL]) == ("dry_run", [None] * 4)
+
+
+def test_a_refund_that_is_put_off_and_then_needs_more_signatures_raises_no_alarm():
+    harness, run = started(graph, "600")
+    harness.stub(issue_refund, busy)
+    approve_all(harness, run)
+    harness.start(scenarios.request("600"))
+    harness.drain()
+    harness.advance(timedelta(minutes=1))
+    harness.stub(issue_refund, issue_refund.function)
+    assert run.tickets[0].signers == 2
+    harness.decide(ticket=run.tickets[0])
+    harness.advance(timedelta(minutes=1))
+    assert (run.stop_reason, alarms(run.row)) == ("success", set())
