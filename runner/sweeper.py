@@ -27,7 +27,7 @@ LONGEST_LOOK_UP_GAP = timedelta(hours=1)
 def sweep(within: Q | None = None) -> bool:
     """Act on what is due, for one tenant if `within` names it. True if a batch was full, and more may be due."""
     scope = within or Q()
-    jobs = (_revoke_lapsed, _fire_timers, _mind_tickets, _look_up_doubts, _release_versions)
+    jobs = (_revoke_lapsed, _fire_timers, _mind_tickets, _look_up_doubts, _release_switched_on, _release_versions)
     return max([job(scope) for job in jobs]) == BATCH
 
 
@@ -55,6 +55,10 @@ def _revoke_lapsed(scope: Q) -> int:
 
 def _fire_timers(scope: Q) -> int:
     return _each_due_run(scope, Status.WAITING, lambda run: moves.requeue(run, "timer"))
+
+
+def _release_switched_on(scope: Q) -> int:
+    return _each_due_run(scope, Status.HELD, lambda run: moves.requeue(run, "switched_on", target=run.held_by))
 
 
 def _each_due_run(scope: Q, status: str, act: Callable[[Run], None]) -> int:

@@ -2,7 +2,7 @@
 
 from ninja import NinjaAPI
 
-from console.api import calls, errors, runs, tickets
+from console.api import calls, errors, runs, switches, tickets
 from console.api.auth import BearerToken
 
 api = NinjaAPI(
@@ -17,3 +17,4 @@ errors.handle(api)
 api.add_router("", runs.router, tags=["runs"])
 api.add_router("", tickets.router, tags=["tickets"])
 api.add_router("", calls.router, tags=["calls"])
+api.add_router("", switches.router, tags=["switches"])

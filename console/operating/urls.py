@@ -1,3 +1,12 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from console.operating import attention, doubts, switches
+
+urlpatterns = [
+    path("attention", attention.show, name="attention"),
+    path("attention/runs", attention.act_on_runs, name="attention_runs"),
+    path("attention/alerts/<int:alert_id>", attention.settle, name="settle_alert"),
+    path("attention/calls/<uuid:call_id>", doubts.show, name="doubt"),
+    path("switches", switches.index, name="switches"),
+    path("switches/<str:target>", switches.show, name="switch"),
+]

@@ -19,4 +19,6 @@ class Login(LoginView):
 
 @page("GET")
 def home(request: Request) -> HttpResponse:
-    return redirect("inbox" if request.authority.roles else "runs")
+    if request.authority.roles:
+        return redirect("inbox")
+    return redirect("attention" if "operator" in request.member.role_names else "runs")

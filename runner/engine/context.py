@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from runner.engine import asking, effects, failures, observations, results, shutdown, timers
+from runner.engine.dry_runs import WouldAct
 from runner.graph.actions import Action
 from runner.graph.builder import Budget
 from runner.graph.exceptions import CallError, GraphError, NotApproved, ResultTooLarge
 from runner.graph.rules import Decision, Rule
 from runner.models.call import Kind
-from runner.store.halts import Halt, HandOver, LeaseLost
+from runner.store.halts import Halt, HandOver, LeaseLost, Paused
 from runner.store.journal import Journal, is_new
 from runner.store.leases import Lease
 
@@ -103,7 +104,12 @@ class NodeContext:
                     if not isinstance(action, Action):
                         raise GraphError(f"`ctx` takes an action, made by calling a tool, and {action!r} is not one.")
                 self.used.update(actions)
-                yield
+                try:
+                    yield
+                except Paused as pause:
+                    if pause.requests and self._lease.run.fork_of:
+                        raise WouldAct(self._lease.run, "ticket", pause.requests) from None
+                    raise
         except Halt as halt:
             self._halt = halt
             raise

@@ -7,12 +7,12 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
-from runner.engine import shutdown, steps, stops, versions
+from runner.engine import shutdown, steps, stops, switching, versions
 from runner.graph.builder import Graph
 from runner.models import Call, Run
 from runner.models.run import Status
 from runner.store import checkpoints, journal, leases, renewal
-from runner.store.halts import LeaseLost, Stopped
+from runner.store.halts import LeaseLost, Stopped, SwitchedOff
 from runner.store.leases import Lease
 
 SLICE_SECONDS = 5.0  # after this, a run that is still going lets the others have a turn
@@ -36,6 +36,8 @@ def advance(run_id: UUID) -> None:
                     _drive(lease, graph, is_fresh)
                 except Stopped as stop:
                     stops.halt(lease, graph, stop)
+                except SwitchedOff as off:
+                    switching.hold(lease, off.target)
 
 
 def _drive(lease: Lease, graph: Graph[Any], is_fresh: bool) -> None:
@@ -51,8 +53,8 @@ def _drive(lease: Lease, graph: Graph[Any], is_fresh: bool) -> None:
             return lease.release("handover")
         if time.monotonic() > slice_ends:
             return lease.release("time_slice", backlog=True)
-        # The same point again means that a wait ended while its node was still unwinding.
-        recorded = journal.load(lease.run) if following is point else []
+        # The same step again means that a wait ended while its node was still unwinding.
+        recorded = journal.load(lease.run) if following.step == point.step else []
         point = following
     return None
 

@@ -1,16 +1,18 @@
 """Performing an effect: it happens once, or a person is told."""
 
+from copy import copy
 from datetime import timedelta
 from typing import Any
 
-from runner.engine import attempts, lookups, outcomes, results, shutdown
+from runner.engine import attempts, lookups, outcomes, results, shutdown, switching
+from runner.engine.dry_runs import WouldAct
 from runner.engine.outcomes import Send
 from runner.graph.actions import Action
 from runner.graph.tools import Tool
 from runner.models import Call
 from runner.models.call import CallStatus
 from runner.store import clock, doubt
-from runner.store.halts import Paused, TicketRequest
+from runner.store.halts import Paused, SwitchedOff, TicketRequest
 from runner.store.journal import is_new
 from runner.store.leases import Lease
 from runner.tickets import approvals, policy
@@ -21,6 +23,8 @@ LONGEST_MARGIN = timedelta(hours=1)
 
 def perform(lease: Lease, call: Call, asked: Action[Any]) -> Call:
     """Take the call from wherever the journal left it to a final status, or pause the run."""
+    if lease.run.fork_of:
+        raise WouldAct(lease.run, "effect", [TicketRequest(call, asked)])
     while not results.is_final(call):
         if call.status in (CallStatus.WAITING, CallStatus.IN_DOUBT) or (call.due_at and call.due_at > clock.now()):
             raise Paused([call])
@@ -32,19 +36,23 @@ def perform(lease: Lease, call: Call, asked: Action[Any]) -> Call:
 def _send(lease: Lease, call: Call, asked: Action[Any]) -> Call:
     """Send a call that has certainly not happened. Its intent commits first, and spends its approval."""
     if is_new(call) and asked.tool.approval is None:
-        _intend(call, asked)
-        lease.write(call)
-        return _call_provider(lease, call, asked, is_resend=False)
+        intent = copy(call)
+        _intend(intent, asked)
+        if lease.try_write([intent], {}, barred=switching.of_call(lease.run, call)):
+            return _call_provider(lease, intent, asked, is_resend=False)
     with lease.locked() as run:
         if not is_new(call):
             call.refresh_from_db()  # a late result may have come in
             if call.status != CallStatus.PENDING:
                 return call
         cleared = approvals.clear(run, call, asked)
-        if isinstance(cleared, approvals.Cleared):
+        off = switching.read_for(run, call) if isinstance(cleared, approvals.Cleared) else []
+        if isinstance(cleared, approvals.Cleared) and not off:
             _intend(call, cleared.action)
             call.save(force_insert=is_new(call))
             approvals.spend(cleared, call)
+    if off:
+        raise SwitchedOff(off[0])
     if isinstance(cleared, TicketRequest):
         raise Paused([call], [cleared])
     return _call_provider(lease, call, cleared.action, is_resend=False) if cleared else call
@@ -62,9 +70,12 @@ def _recover(lease: Lease, call: Call, asked: Action[Any]) -> Call:
         if not _may_resend(call, action.tool):
             doubt.declare(run, call)
             return call
-        call.status, call.due_at = CallStatus.UNKNOWN, None
-        call.attempts, call.deadline = call.attempts + 1, clock.now() + action.tool.timeout
-        call.save()
+        if not (off := switching.read_for(run, call)):
+            call.status, call.due_at = CallStatus.UNKNOWN, None
+            call.attempts, call.deadline = call.attempts + 1, clock.now() + action.tool.timeout
+            call.save()
+    if off:
+        raise SwitchedOff(off[0])
     return _call_provider(lease, call, action, is_resend=True)
 
 

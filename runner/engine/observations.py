@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from runner.engine import attempts, results
+from runner.engine import attempts, results, switching
 from runner.engine.attempts import Outcome
 from runner.graph.actions import Action
 from runner.graph.exceptions import Refused
@@ -19,6 +19,7 @@ from runner.tickets import policy
 def make(lease: Lease, call: Call, action: Action[Any]) -> Call:
     """The call, with its result or final error committed. Between attempts it pauses the run."""
     if call.due_at is None or call.due_at <= clock.now():
+        switching.require_on(lease.switched_off, switching.of_call(lease.run, call))
         call.attempts += 1
         outcome = _apply(call, action, attempts.make(action, policy.handle(lease.run, call, action)))
         entry = results.entry(lease.run, call, outcome)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from runner.engine import branches, failures, stops, visits
+from runner.engine import branches, dry_runs, failures, stops, switching, visits
 from runner.engine.visits import Visit
 from runner.graph.builder import Graph
 from runner.graph.routes import End, Position, weightiest
@@ -13,14 +13,15 @@ from runner.models import Call
 from runner.models.run import Status
 from runner.store import checkpoints
 from runner.store.checkpoints import Point
-from runner.store.halts import HandOver, LeaseLost, Paused, Stopped
+from runner.store.halts import HandOver, LeaseLost, Paused, Stopped, SwitchedOff
 from runner.store.leases import Lease
 
 
 def take(lease: Lease, graph: Graph[Any], point: Point, recorded: Sequence[Call]) -> Point | None:
     """The point to go on from, or None once the run has been parked or has ended."""
+    point = switching.enter(lease, graph, point, recorded)
     nodes = point.position.nodes
-    if not nodes:  # START led straight to an end
+    if not nodes:  # START or a fallback led straight to an end
         stops.finish(lease, graph, point)
         return None
     if point.step >= graph.max_steps:
@@ -30,10 +31,13 @@ def take(lease: Lease, graph: Graph[Any], point: Point, recorded: Sequence[Call]
     else:
         visited = branches.visit_all(lease, graph, point, recorded)
     halts = [visit.halt for visit in visited if visit.halt]
-    for halt in (halt for kind in (LeaseLost, Stopped) for halt in halts if isinstance(halt, kind)):
+    for halt in (halt for kind in (LeaseLost, Stopped, SwitchedOff) for halt in halts if isinstance(halt, kind)):
         raise halt
     if any(isinstance(halt, HandOver) for halt in halts):
         lease.release("handover")
+        return None
+    if would := [halt for halt in halts if isinstance(halt, dry_runs.WouldAct)]:
+        dry_runs.end(lease, would)
         return None
     if pauses := [halt for halt in halts if isinstance(halt, Paused)]:
         return None if stops.park(lease, graph, point, pauses) else point

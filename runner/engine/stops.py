@@ -52,7 +52,8 @@ def finish(lease: Lease, graph: Graph[Any], point: Point, rows: Sequence[models.
         done = trace.entry(run, "graph", "done", stop_reason=end.reason)
         done.step = point.step
         lease.write(*rows, done, **moves.changes(run, Status.DONE, end.reason, step=point.step, lapses=0))
-        if end.alert and not run.alerts.filter(kind=end.reason).exists():  # a webhook may have told them already
+        # A webhook may have told them already.
+        if end.alert and not run.fork_of and not run.alerts.filter(kind=end.reason).exists():
             alerts.alert(run, end.reason, f"{end.reason.replace('_', ' ').capitalize()}.", for_signers=True)
         evals.record(run, graph, point)
 

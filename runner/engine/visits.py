@@ -14,7 +14,7 @@ from runner.masking import history, logs
 from runner.models import Call
 from runner.store import clock, trace
 from runner.store.checkpoints import Point
-from runner.store.halts import Halt, LeaseLost, Paused, Stopped
+from runner.store.halts import Halt, HandOver, LeaseLost, Paused, Stopped, SwitchedOff
 from runner.store.journal import Journal
 from runner.store.leases import Lease
 
@@ -57,4 +57,5 @@ def visit(lease: Lease, graph: Graph[Any], point: Point, node: str, recorded: Se
 def _outcome(halt: Halt | None) -> str:
     if isinstance(halt, Stopped):
         return halt.status
-    return "finished" if halt is None else "paused" if isinstance(halt, Paused) else "handed_over"
+    known = {Paused: "paused", SwitchedOff: "held", HandOver: "handed_over"}
+    return "finished" if halt is None else known.get(type(halt), "stopped")

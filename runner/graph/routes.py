@@ -58,6 +58,7 @@ class Position:
 @dataclass
 class Routes:
     edges: dict[str, list[Target | Choice]] = field(default_factory=dict)
+    fallbacks: dict[tuple[str, str], Target] = field(default_factory=dict)  # taken while a route is switched off
     _known_feeders: dict[str, set[str]] = field(default_factory=dict)
 
     def add(self, source: str, edge: Target | Choice) -> None:
@@ -66,11 +67,12 @@ class Routes:
 
     def targets(self, source: str) -> list[Target]:
         """Everywhere that `source` may lead."""
-        return [
+        declared = [
             target
             for edge in self.edges.get(source, [])
             for target in (edge.targets.values() if isinstance(edge, Choice) else [edge])
         ]
+        return declared + [fallback for (start, _), fallback in self.fallbacks.items() if start == source]
 
     def reachable(self, source: str, *, avoiding: Iterable[str] = ()) -> set[Target]:
         seen: set[Target] = set()
@@ -91,6 +93,14 @@ class Routes:
             for edge in self.edges[source]
             for target in (edge.take(source, state()) if isinstance(edge, Choice) else [edge])
         ]
+        return self._arrive(position, taken)
+
+    def divert(self, before: Position, position: Position, detours: Mapping[tuple[str, str], Target]) -> Position:
+        """`position`, which followed `before`, as it would be had these routes led elsewhere."""
+        known = {(source, label(target)): target for source, _ in position.routes for target in self.targets(source)}
+        return self._arrive(before, [(route[0], (known | dict(detours))[route]) for route in position.routes])
+
+    def _arrive(self, position: Position, taken: Sequence[tuple[str, Target]]) -> Position:
         ends = [end for end in (position.end, *(target for _, target in taken)) if isinstance(end, End)]
         reached = list(dict.fromkeys([*position.joins, *(target for _, target in taken if isinstance(target, str))]))
         ready = self._ready(reached)

@@ -121,6 +121,10 @@ class Tool(Generic[P, R]):
                 raise GraphError(f"Tool `{self.name}` has no argument `{argument}`.")
 
 
+def loaded_tools() -> list[Tool[..., Any]]:
+    return list(_by_source.values())
+
+
 def find_tool(source: str) -> Tool[..., Any] | None:
     """The loaded tool that a journal entry came from. One that has moved is found by its name, if that is unique."""
     if tool := _by_source.get(source):

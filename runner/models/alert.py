@@ -14,6 +14,7 @@ class Alert(models.Model):
     message = ProseField()
     for_signers = models.BooleanField(default=False)
     created_at = models.DateTimeField()
+    settled_at = models.DateTimeField(null=True)  # when an operator said that it was dealt with
 
     class Meta:
         ordering = ["id"]

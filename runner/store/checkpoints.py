@@ -56,7 +56,7 @@ def after(
         step=point.step,
         changes=changed,
         snapshot=snapshot,
-        position=_store_position(position),
+        position=store_position(position),
         versions={"format": FORMAT, "graph": graph.version} | ({"labels": graph.versions} if graph.versions else {}),
         created_at=clock.now(),
     )
@@ -90,7 +90,7 @@ def read(run: Run, step: int | None = None) -> Point:
     return Point(step, state, load_position(rows[-1][3]), unread)
 
 
-def _store_position(position: Position) -> Json:
+def store_position(position: Position) -> Json:
     end = position.end and {"reason": position.end.reason, "alert": position.end.alert}
     parts = {"nodes": position.nodes, "joins": position.joins, "routes": position.routes, "end": end}
     return {name: part for name, part in parts.items() if part}

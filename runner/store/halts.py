@@ -17,6 +17,11 @@ class LeaseLost(Halt):
     """This worker may no longer write for the run. Whoever holds it next goes on from the checkpoint."""
 
 
+class SwitchedOff(Halt):
+    def __init__(self, target: str) -> None:
+        self.target = target
+
+
 class HandOver(Halt):
     """This worker is stopping, and starts no more calls."""
 

@@ -1,7 +1,7 @@
 """One writer per run. A lease is the run's epoch: any change of status ends it."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,6 +20,7 @@ class Lease:
         self.run = run
         self.epoch = run.epoch
         self.lost = False
+        self.switched_off = fence.switched_off(run)  # as of the last write
         self._notes: list[TraceEntry] = []
         self._mutex = threading.Lock()  # parallel branches share the lease
 
@@ -35,9 +36,20 @@ class Lease:
 
     def write(self, *rows: models.Model, **columns: Any) -> None:
         """Add `rows` and change the run's `columns`, unless the lease is lost."""
-        if not fence.write(self.run.pk, self.epoch, columns, [*self.take_notes(), *rows]):
+        if not self.try_write(rows, columns):
             self._lose()
+
+    def try_write(self, rows: Sequence[models.Model], columns: dict[str, Any], barred: Sequence[str] = ()) -> bool:
+        """False if the lease is lost, or one of the targets in `barred` is switched off."""
+        notes = self.take_notes()
+        off = fence.write(self.run, self.epoch, columns, [*notes, *rows], barred)
+        if off is None:
+            for entry in notes:
+                self.note(entry)
+            return False
+        self.switched_off = off
         vars(self.run).update(columns)
+        return True
 
     @contextmanager
     def locked(self) -> Iterator[Run]:

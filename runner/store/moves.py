@@ -1,7 +1,7 @@
 """A run's status, and the one table of how it may change.
 
-Locks are always taken in this order: the run's row, then a tool's scope. Whoever changes a run's calls
-or tickets holds its row first, so those need no locks of their own.
+Locks are always taken in this order: the run's row, then a tool's scope, then the tenant's audit chain.
+Whoever changes a run's calls or tickets holds its row first, so those need no locks of their own.
 """
 
 from collections.abc import Iterator
@@ -60,7 +60,7 @@ def changes(run: Run, status: str, reason: str = "", **fields: Any) -> dict[str,
     if status not in MOVES[run.status]:
         raise AssertionError(f"A run cannot go from {run.status} to {status}.")
     moved = {"status": status, "stop_reason": reason, "epoch": run.epoch + 1, "moved_at": clock.now()}
-    return {"due_at": None, "error": ""} | moved | fields
+    return {"due_at": None, "error": "", "held_by": ""} | moved | fields
 
 
 def move(run: Run, status: str, reason: str = "", **fields: Any) -> bool:
@@ -79,7 +79,8 @@ def stop(run: Run, status: str, reason: str, message: str, **detail: Json) -> No
         trace.record(run, "interrupt", reason, error=message, **detail)
     else:
         trace.record(run, "graph", status, stop_reason=reason, error=message, **detail)
-    alerts.alert(run, reason, message)
+    if run.fork_of is None:
+        alerts.alert(run, reason, message)
     doubt.declare_all(run)
 
 

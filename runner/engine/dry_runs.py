@@ -1,0 +1,39 @@
+"""A fork goes as far as its first effect or ticket, and says what that would have been."""
+
+from collections.abc import Sequence
+
+from runner.graph.encoding import Json
+from runner.graph.rules import Rule
+from runner.models import Run
+from runner.models.run import Status
+from runner.store import moves, trace
+from runner.store.halts import Halt, QuestionRequest, TicketRequest
+from runner.store.leases import Lease
+from runner.tickets import policy
+
+
+class WouldAct(Halt):
+    def __init__(self, run: Run, kind: str, requests: Sequence[TicketRequest | QuestionRequest]) -> None:
+        self.would = [_described(run, kind, request) for request in requests]
+
+
+def end(lease: Lease, halts: Sequence[WouldAct]) -> None:
+    with lease.locked() as run:
+        moves.move(run, Status.DONE, "dry_run")
+        trace.record(run, "graph", "done", stop_reason="dry_run", would=[one for halt in halts for one in halt.would])
+
+
+def _described(run: Run, kind: str, request: TicketRequest | QuestionRequest) -> Json:
+    if isinstance(request, QuestionRequest):
+        return {"kind": "question", "tool": "ask", "args": request.call.args, "verdict": f"Ask {request.rule.role}."}
+    action = request.action
+    verdict = action.tool.verdict(policy.handle(run, request.call, action), action)
+    words = (
+        f"Needs {verdict.signers} from {verdict.role}." if isinstance(verdict, Rule) else f"{type(verdict).__name__}."
+    )
+    return {
+        "kind": kind,
+        "tool": action.tool.name,
+        "args": action.stored,
+        "verdict": f"{words} {verdict.reason}".strip(),
+    }
