@@ -12,13 +12,16 @@ class Token(models.Model):
     """An API token. Only its hash is kept."""
 
     member = models.ForeignKey(Member, models.CASCADE, related_name="tokens")
+    name = ProseField(default="")
+    # Nobody, for one that was issued on the command line.
+    issued_by = models.ForeignKey(Member, models.CASCADE, null=True, related_name="+", db_index=False)
     digest = models.TextField(unique=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
     @classmethod
-    def issue(cls, member: Member) -> str:
+    def issue(cls, member: Member, *, name: str = "", issued_by: Member | None = None) -> str:
         secret = f"so_{secrets.token_urlsafe(32)}"
-        cls.objects.create(member=member, digest=cls.digest_of(secret))
+        cls.objects.create(member=member, name=name, issued_by=issued_by, digest=cls.digest_of(secret))
         return secret
 
     @staticmethod

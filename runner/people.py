@@ -46,13 +46,23 @@ def require_role(member: Member, role: str, to: str) -> None:
         raise Forbidden(f"Only someone with the {role} role can {to}, and {member.name} does not have it.")
 
 
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise Invalid(f"{name!r} cannot name a tenant or role. Use up to 50 lower-case letters, digits, _ and -.")
+
+
+def role_names(tenant_id: int) -> list[str]:
+    """The built-in roles, and then the tenant's reviewer roles."""
+    own = Role.objects.filter(tenant_id=tenant_id).exclude(name__in=BUILT_IN_ROLES).values_list("name", flat=True)
+    return [*sorted(BUILT_IN_ROLES), *sorted(own)]
+
+
 @transaction.atomic
 def add_member(tenant: str, user: AbstractBaseUser, roles: Iterable[str]) -> tuple[Member, list[str]]:
     """Give `user` these roles too. Also returns what had to be created, since that may be a typing mistake."""
     roles = list(roles)
     for name in (tenant, *roles):
-        if not _NAME.fullmatch(name):
-            raise Invalid(f"{name!r} cannot name a tenant or role. Use lower-case letters, digits, _ and -.")
+        check_name(name)
     home, is_new = Tenant.objects.get_or_create(slug=tenant)
     created = [f"tenant {tenant}"] if is_new else []
     member, _ = Member.objects.update_or_create(tenant=home, user_id=user.pk, defaults={"active": True})

@@ -18,8 +18,19 @@ class Migration(migrations.Migration):
             name="Token",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", runner.models.fields.ProseField(default="")),
                 ("digest", models.TextField(unique=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "issued_by",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="runner.member",
+                    ),
+                ),
                 (
                     "member",
                     models.ForeignKey(

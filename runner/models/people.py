@@ -52,6 +52,10 @@ class Member(models.Model):
         return frozenset(role.name for role in self.roles.all()) if self.active else frozenset()
 
     @property
+    def sorted_roles(self) -> list[str]:
+        return sorted(self.role_names)
+
+    @property
     def signs_for(self) -> frozenset[str]:
         return with_juniors(self.role_names)
 

@@ -3,13 +3,14 @@ import sys
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.core.exceptions import ValidationError
 from django.core.management import CommandParser
 from django.db import transaction
 
 from console.management.base import SignoffCommand
-from runner import people
+from console.staff import accounts
+from runner import staffing
 from runner.errors import Invalid
+from runner.staffing import COMMAND_LINE
 
 
 class Command(SignoffCommand):
@@ -26,18 +27,22 @@ class Command(SignoffCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         user = User.objects.filter(username=options["name"]).first() or User(username=options["name"])
+        is_new, old_email = user.pk is None, user.email
         if options["email"] is not None:
             user.email = options["email"]
-        try:
-            user.full_clean(exclude=["password"])
-        except ValidationError as error:
-            raise Invalid(" ".join(error.messages)) from None
-        password = self._password(options["password_stdin"], is_new=user.pk is None)
-        if password or user.pk is None:
+        accounts.checked(user)
+        if is_new and User.objects.filter(username=user.username).exists():  # checking has normalised the name
+            raise Invalid(f"The name {user.username} is taken.")
+        password = self._password(options["password_stdin"], is_new=is_new)
+        if password or is_new:
             user.set_password(password)
         with transaction.atomic():
             user.save()
-            member, created = people.add_member(options["tenant"], user, options["role"])
+            member, created = staffing.add(options["tenant"], user, options["role"], by=COMMAND_LINE)
+            accounts.drop_unsafe_tokens(member, by=COMMAND_LINE)
+            for what, has_changed in (("email", user.email != old_email), ("password", password)):
+                if has_changed and not is_new:
+                    accounts.record_change(user, what, by=COMMAND_LINE)
         for thing in created:
             self.stdout.write(f"Created {thing}.")
         self.stdout.write(f"{user.username} is a member of {member.tenant}, as {', '.join(sorted(member.role_names))}.")
