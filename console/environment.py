@@ -111,3 +111,27 @@ def mail() -> dict[str, Any]:
     address = url("EMAIL_URL", "console://", "smtp", "smtps", "submission")
     config: dict[str, Any] = dj_email_url.parse(address)
     return {"DEFAULT_FROM_EMAIL": "signoff@localhost"} | config | {"EMAIL_TIMEOUT": config.get("EMAIL_TIMEOUT") or 20}
+
+
+def choice(name: str, default: str, *others: str) -> str:
+    """In lower case, however it was written."""
+    value = text(name).lower() or default
+    if value not in (default, *others):
+        raise ImproperlyConfigured(f"{name} must be one of {', '.join((default, *others))}, not {text(name)!r}.")
+    return value
+
+
+def otlp_endpoint() -> str:
+    """Where spans go, by OpenTelemetry's own variables. Unlike its SDK, this has no default address."""
+    if text("OTEL_SDK_DISABLED").lower() == "true" or text("OTEL_TRACES_EXPORTER").lower() == "none":
+        return ""
+    if url("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "", "http", "https"):
+        endpoint = text("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")  # as given, with any closing slash
+    elif base := url("OTEL_EXPORTER_OTLP_ENDPOINT", "", "http", "https"):
+        endpoint = f"{base}/v1/traces"
+    else:
+        return ""
+    name = next(filter(text, ["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"]), "OTEL_EXPORTER_OTLP_PROTOCOL")
+    if text(name) not in ("", "http/protobuf"):
+        raise ImproperlyConfigured(f"{name} must be http/protobuf. To export nothing, set OTEL_TRACES_EXPORTER=none.")
+    return endpoint

@@ -17,7 +17,15 @@ SIGNOFF_GRAPHS = [
 SIGNOFF_MODEL = environment.text("SIGNOFF_MODEL")  # its key stays in the environment: see docs/drafting.md
 SIGNOFF_BUDGET_TOKENS = environment.count("SIGNOFF_BUDGET_TOKENS")
 SIGNOFF_BUDGET_COST = environment.amount("SIGNOFF_BUDGET_COST")
-SIGNOFF_CHORES = ["console.notifications.gathering.gather_due", "console.notifications.sending.send_due"]
+SIGNOFF_CHORES = [
+    "console.notifications.gathering.gather_due",
+    "console.notifications.sending.send_due",
+    "console.monitoring.spans.following.export_due",
+    "runner.erasure.retention.purge_due",
+]
+SIGNOFF_ERASERS = ["console.auditing.letters.forget"]
+SIGNOFF_OTLP_ENDPOINT = environment.otlp_endpoint()
+SIGNOFF_METRICS_TOKEN = environment.text("SIGNOFF_METRICS_TOKEN")
 SIGNOFF_DIGEST_SECONDS = environment.seconds("SIGNOFF_DIGEST_SECONDS", 300)
 SIGNOFF_CHAT = environment.family("SIGNOFF_CHAT_")
 SIGNOFF_DEMO = False  # only `signoff demo` sets it, in its own process
@@ -28,6 +36,7 @@ vars().update(environment.mail())
 
 INSTALLED_APPS = [
     "console",
+    "console.monitoring",
     "console.notifications",
     "runner",
     "runner.workflows.refund",
@@ -98,11 +107,20 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
+_format = environment.choice("SIGNOFF_LOG_FORMAT", "plain", "json")
+_level = environment.choice("SIGNOFF_LOG_LEVEL", "warning", "debug", "info", "error", "critical").upper()
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}, "waitress.queue": {"level": "ERROR"}},
+    "filters": {"mask": {"()": "runner.masking.LogFilter"}, "run": {"()": "runner.logs.RunFilter"}},
+    "formatters": {"plain": {"()": "runner.logs.PlainFormatter"}, "json": {"()": "runner.logs.JsonFormatter"}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "level": _level, "formatter": _format, "filters": ["mask", "run"]}
+    },
+    "root": {"handlers": ["stderr"], "level": _level},
+    "loggers": {
+        "celery": {"level": "WARNING"},  # at INFO it has two lines for every message
+        "django.request": {"level": "ERROR"},
+        "waitress.queue": {"level": "ERROR"},
+    },
 }

@@ -15,9 +15,10 @@ from django.conf import settings
 from django.db import close_old_connections, connections
 from django.utils.module_loading import import_string
 
-from runner import engine, registry, sweeper
+from runner import engine, logs, registry, sweeper
 from runner.engine import failures, lookups
-from runner.models import Worker
+from runner.models import Run, Worker
+from runner.models.run import MOVING, Status
 from runner.store import clock, wakeups
 
 logger = logging.getLogger("signoff.worker")
@@ -28,12 +29,32 @@ HEARTBEAT_SECONDS = 5
 
 @shared_task(name=wakeups.ADVANCE, ignore_result=True)
 def advance(run_id: str) -> None:
-    _surviving(f"advance run {run_id}", lambda: engine.advance(UUID(run_id)))
+    with logs.about(run_id=run_id):
+        _surviving(f"advance run {run_id}", lambda: _working_on(UUID(run_id), _advance))
 
 
 @shared_task(name=wakeups.LOOK_UP, ignore_result=True)
 def look_up(run_id: str) -> None:
-    _surviving(f"look up the calls of run {run_id}", lambda: lookups.look_up_doubts(UUID(run_id)))
+    with logs.about(run_id=run_id):
+        _surviving(f"look up the calls of run {run_id}", lambda: _working_on(UUID(run_id), _look_up))
+
+
+def _working_on(run_id: UUID, work: Callable[[UUID, str], None]) -> None:
+    """Whatever is logged meanwhile names the run's tenant and graph."""
+    for tenant, graph, status in Run.objects.filter(pk=run_id).values_list("tenant__slug", "graph", "status"):
+        with logs.about(tenant=tenant, graph=graph):
+            work(run_id, status)
+
+
+def _advance(run_id: UUID, was: str) -> None:
+    engine.advance(run_id)
+    if was == Status.QUEUED and logger.isEnabledFor(logging.INFO):  # a late copy of a message stops nothing
+        for stop in Run.objects.filter(pk=run_id).exclude(status__in=MOVING).values_list("status", "stop_reason"):
+            logger.info("Run stopped: %s (%s)", *stop)
+
+
+def _look_up(run_id: UUID, _: str) -> None:
+    lookups.look_up_doubts(run_id)
 
 
 def _surviving(doing: str, work: Callable[[], object]) -> object:

@@ -1,0 +1,1 @@
+"""How an installation is doing: the Health page, probes, metrics, and traces as OpenTelemetry spans."""

@@ -1,0 +1,108 @@
+"""Bar charts, as the numbers that a template needs to draw them and to give them as a table."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from console.monitoring.history import DAYS, OUTCOMES, Day
+
+UNITS = {"d": 86_400, "h": 3_600, "min": 60, "s": 1}
+
+
+@dataclass(frozen=True)
+class Column:
+    date: date
+    values: Sequence[float]  # one for each series, from the bottom up
+    texts: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Bar:
+    """Placed in percentages of the plot."""
+
+    series: str
+    x: float
+    y: float
+    width: float
+    height: float
+    date: date
+    text: str
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    summary: str
+    series: dict[str, str]  # each CSS class, and its name
+    columns: Sequence[Column]
+    top: float
+    ticks: Sequence[str]  # from the top down
+
+    @property
+    def bars(self) -> list[Bar]:
+        found, slot = [], 100 / len(self.columns)
+        for place, column in enumerate(self.columns):
+            y = 100.0
+            for (series, name), value, text in zip(self.series.items(), column.values, column.texts, strict=True):
+                if value:
+                    height = max(100 * value / self.top, 1 if len(self.series) == 1 else 0)
+                    y -= height
+                    box = [round(n, 2) for n in ((place + 0.15) * slot, y, 0.7 * slot, height)]
+                    found.append(Bar(series, box[0], box[1], box[2], box[3], column.date, f"{name}: {text}"))
+        return found
+
+
+def volume(days: Sequence[Day]) -> Chart:
+    total, top = sum(day.started for day in days), _round_up(max(day.started for day in days))
+    summary = f"{total:,} in {DAYS} days, {days[-1].started:,} today" if total else f"None in {DAYS} days"
+    columns = [Column(day.date, [day.started], [f"{day.started:,}"]) for day in days]
+    return Chart("Runs started", summary, {"single": "Runs"}, columns, top, [f"{top:,}", f"{top // 2:,}", "0"])
+
+
+def time_to_decision(days: Sequence[Day]) -> Chart:
+    waits = {day.date: day.time_to_decision for day in days if day.time_to_decision is not None}
+    columns = [
+        Column(day.date, [waits[day.date].total_seconds()], [in_words(waits[day.date])])
+        if day.date in waits
+        else Column(day.date, [0], ["No decisions"])
+        for day in days
+    ]
+    slowest = max(waits.values(), default=timedelta())
+    unit = next((name for name, size in UNITS.items() if slowest.total_seconds() >= size), "s")
+    top = _round_up(slowest.total_seconds() / UNITS[unit])
+    summary = f"Each day's median, at most {in_words(slowest)}" if waits else f"No decisions in {DAYS} days"
+    ticks = [f"{top} {unit}", f"{top // 2} {unit}", "0"]
+    return Chart("Time to decision", summary, {"single": "Median"}, columns, top * UNITS[unit], ticks)
+
+
+def outcomes(days: Sequence[Day]) -> Chart:
+    columns = [
+        Column(
+            day.date,
+            [day.outcomes[name] / (day.started or 1) for name in OUTCOMES],
+            [f"{day.outcomes[name]:,}" for name in OUTCOMES],
+        )
+        for day in days
+    ]
+    totals = {name: sum(day.outcomes[name] for day in days) for name in OUTCOMES}
+    summary = f"{totals['succeeded']:,} succeeded and {totals['failed']:,} failed, by day started"
+    summary = summary if any(totals.values()) else f"No runs in {DAYS} days"
+    return Chart("Outcomes", summary, OUTCOMES, columns, 1, ["100%", "50%", "0"])
+
+
+def in_words(span: timedelta) -> str:
+    """Its two largest units, as in "3 h 20 min"."""
+    left = int(span.total_seconds())
+    parts: list[str] = []
+    for name, size in UNITS.items():
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count} {name}" if count else "")
+    return " ".join(parts[:2]).strip() or "under 1 s"
+
+
+def _round_up(value: float) -> int:
+    """To a round number whose half is whole."""
+    scale = 10 ** int(math.log10(max(value, 1)))
+    return int(next(step * scale for step in (2, 4, 6, 8, 10) if step * scale >= value))

@@ -1,0 +1,99 @@
+"""Prometheus metrics of the whole installation. They are read from the database, so any web process gives the same."""
+
+import hmac
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Count, Min, Q
+from django.http import Http404, HttpRequest, HttpResponse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+from prometheus_client import CollectorRegistry
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector
+
+from console.monitoring import figures, history
+from console.monitoring.models import Bookmark
+from console.monitoring.spans import following
+from runner.models import Call, Run, Tenant, Ticket
+from runner.models.call import CallStatus
+from runner.models.run import Status
+from runner.models.ticket import TicketStatus
+from runner.store import clock
+
+EVERYONE = Q()
+TENANT = "tenant__slug"
+
+
+@never_cache
+@require_safe
+def show(request: HttpRequest) -> HttpResponse:
+    if not settings.SIGNOFF_METRICS_TOKEN:
+        raise Http404
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    expected = settings.SIGNOFF_METRICS_TOKEN.encode("utf-8", "surrogateescape")
+    if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode("latin-1", "replace"), expected):
+        message = "Send SIGNOFF_METRICS_TOKEN as `Authorization: Bearer TOKEN`.\n"
+        return HttpResponse(message, "text/plain", status=401, headers={"WWW-Authenticate": "Bearer"})
+    registry = CollectorRegistry()
+    registry.register(_Stored())
+    encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+    return HttpResponse(encode(registry), content_type)
+
+
+class _Stored(Collector):
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        for gauges in (_workers, _runs, _sign_off, _deliveries):
+            yield from gauges()
+
+
+def _workers() -> Iterator[GaugeMetricFamily]:
+    workers, due = figures.live_workers(), figures.oldest_due(EVERYONE) or timedelta()
+    able, runs = figures.workers_by_version(workers), figures.open_runs(EVERYONE)
+    versions = sorted({*able, *((row.graph, row.version) for row in runs)})
+    yield _gauge("workers", "Live workers.", "", [[len(workers)]])
+    yield _gauge(
+        "graph_workers", "Live workers that have a version.", "graph version", ((*v, able[v]) for v in versions)
+    )
+    yield _gauge("oldest_due_run_age_seconds", "The longest wait for a worker.", "", [[due.total_seconds()]])
+    yield _gauge("open_runs", "Runs that have not ended.", "tenant graph version status", runs)
+
+
+def _runs() -> Iterator[GaugeMetricFamily]:
+    held = Run.objects.filter(status=Status.HELD).values_list(TENANT, "stop_reason").annotate(Count("pk"))
+    doubts = Call.objects.filter(status=CallStatus.IN_DOUBT).values_list(TENANT).annotate(Count("pk"))
+    yield _gauge("held_runs", "Held runs, by why.", "tenant reason", held)
+    yield _gauge("calls_in_doubt", "Effects whose outcome a person must find out.", "tenant", doubts)
+    recent = history.by_tenant(clock.now() - timedelta(hours=1))
+    yield _gauge("recent_runs", "Runs started in the last hour, without dry runs.", "tenant outcome", recent)
+
+
+def _sign_off() -> Iterator[GaugeMetricFamily]:
+    now, unpaid = clock.now(), figures.unpaid(EVERYONE)
+    waiting = Ticket.objects.filter(status=TicketStatus.OPEN).values_list(TENANT, "role")
+    rows = list(waiting.annotate(Count("pk"), Min("created_at")))
+    ages = ((tenant, role, (now - since).total_seconds()) for tenant, role, _, since in rows)
+    amounts = ((row.tenant, row.currency, row.amount) for row in unpaid)
+    yield _gauge("open_tickets", "Tickets that wait for a person.", "tenant role", (row[:3] for row in rows))
+    yield _gauge("oldest_open_ticket_age_seconds", "The longest wait for a person.", "tenant role", ages)
+    yield _gauge("approved_unpaid_amount", "Approved but not known to be paid.", "tenant currency", amounts)
+
+
+def _deliveries() -> Iterator[GaugeMetricFamily]:
+    letters = figures.unsent_letters(Q(tenant__in=Tenant.objects.all())).values_list(TENANT).annotate(Count("pk"))
+    yield _gauge("unsent_letters", "Notifications of the last week whose last attempt failed.", "tenant", letters)
+    if mark := Bookmark.objects.first():
+        oldest = following.unsent(mark).values_list("ended_at", flat=True).first()
+        lag = (clock.now() - oldest).total_seconds() if oldest else 0
+        yield _gauge("span_export_lag_seconds", "The age of the next trace entry to export.", "", [[lag]])
+
+
+def _gauge(name: str, meaning: str, labels: str, rows: Iterable[Sequence[Any]]) -> GaugeMetricFamily:
+    """Each row is its labels' values, then the figure."""
+    gauge = GaugeMetricFamily(f"signoff_{name}", meaning, labels=labels.split())
+    for *values, figure in rows:
+        gauge.add_metric([str(value) for value in values], float(figure))
+    return gauge

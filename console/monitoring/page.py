@@ -1,0 +1,49 @@
+"""The Health page."""
+
+from collections import Counter, defaultdict
+from datetime import timedelta
+
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from console.monitoring import charts, figures, history
+from console.pages.access import Request, page
+from runner.errors import Forbidden
+from runner.models.run import UNFINISHED
+from runner.store import clock
+
+BEHIND = timedelta(minutes=1)
+LETTERS_SHOWN = 10
+
+
+@page("GET")
+def show(request: Request) -> HttpResponse:
+    if not request.member.oversees:
+        raise Forbidden("Only operators and admins can see the Health page.")
+    scope = Q(tenant_id=request.member.tenant_id)
+    workers, due, letters = figures.live_workers(), figures.oldest_due(scope), figures.unsent_letters(scope)
+    able = figures.workers_by_version(workers)
+    counts: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
+    for row in figures.open_runs(scope):
+        counts[row.graph, row.version][row.status] = row.runs
+    versions = [
+        {"name": name, "counts": [runs[status] for status in UNFINISHED], "total": runs.total(), "workers": able[name]}
+        for name, runs in counts.items()
+    ]
+    days = history.last_days(request.member.tenant_id)
+    context = {
+        "now": clock.now(),
+        "workers": workers,
+        "oldest_due": "" if due is None else charts.in_words(due),
+        "is_behind": due is not None and due > BEHIND,
+        "statuses": UNFINISHED,
+        "versions": versions,
+        "open_runs": sum(runs.total() for runs in counts.values()),
+        "stranded": sum(runs.total() for name, runs in counts.items() if not able[name]),
+        "unpaid": figures.unpaid(scope),
+        "letter_count": letters.count(),
+        "letters": letters.defer("body").order_by("-created_at")[:LETTERS_SHOWN],
+        "charts": [charts.volume(days), charts.time_to_decision(days), charts.outcomes(days)],
+    }
+    return render(request, "monitoring/health.html", context)
