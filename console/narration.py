@@ -1,7 +1,9 @@
 """A trace item in a few words, for the run page and `signoff trace`."""
 
+from datetime import timedelta
 from typing import Any
 
+from runner.models.fields import storable
 from runner.traces import Item
 
 RESUMES = {
@@ -13,8 +15,11 @@ RESUMES = {
     "reconciled": "A look-up found the call",
     "version_loaded": "A worker now has its version",
     "operator": "Resumed",
+    "switched_on": "Its switch was turned back on",
+    "resolved": "A call in doubt was resolved",
     "expired": "Nobody answered in time",
 }
+INTENTIONS = {"effect": "performed", "ticket": "asked a person to approve", "question": "asked a person a question"}
 TOOL_MARKS = {
     "from_journal": "from the journal",
     "reconciled": "found by look-up",
@@ -25,7 +30,7 @@ TOOL_MARKS = {
 
 
 def sentence(item: Item) -> str:
-    return ". ".join(str(part).rstrip(".") for part in _parts(item, item.detail) if part)
+    return storable(". ".join(str(part).rstrip(".") for part in _parts(item, item.detail) if part))
 
 
 def _parts(item: Item, detail: dict[str, Any]) -> list[object]:
@@ -41,6 +46,7 @@ def _parts(item: Item, detail: dict[str, Any]) -> list[object]:
             marks = [words for mark, words in TOOL_MARKS.items() if detail.get(mark)]
             marks += [f"attempt {detail['attempt']}"] if detail.get("attempt", 1) > 1 else []
             marks += [f"{detail['tokens']:,} tokens"] if detail.get("tokens") else []
+            marks += [f"costing {detail['cost']}"] if detail.get("cost") else []
             marks += [f"recorded as {detail['resolution'].replace('_', ' ')}{by}"] if "resolution" in detail else []
             return [", ".join([_words(detail["status"]), *marks]), detail.get("error"), detail.get("comment")]
         case "policy" if detail["verdict"] == "escalated":
@@ -56,7 +62,26 @@ def _parts(item: Item, detail: dict[str, Any]) -> list[object]:
         case "eval":
             return [_words(detail["status"]), detail.get("problem")]
         case _:
-            return [_words(detail["stop_reason"]) + by, detail.get("error")]
+            would = [intention(each) for each in detail.get("would", ())]
+            return [_words(detail["stop_reason"]) + by, detail.get("error"), *would]
+
+
+def intention(would: dict[str, Any]) -> str:
+    """One thing that a dry run stopped short of."""
+    return f"It would have {INTENTIONS[would['kind']]} {would['tool'] if would['kind'] != 'question' else ''}".rstrip()
+
+
+def span(time: timedelta) -> str:
+    """Nothing, for what took no time to speak of."""
+    seconds = time.total_seconds()
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms" if seconds >= 0.0005 else ""
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    hours, minutes = divmod(time.seconds // 60, 60)
+    if time.days:
+        return f"{time.days} d {hours} h"
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min {time.seconds % 60} s"
 
 
 def _verdict(detail: dict[str, Any]) -> str:

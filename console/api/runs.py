@@ -1,21 +1,22 @@
+from datetime import UTC
+
 from ninja import Query, Router, Status
 
 from console import listing
 from console.api.auth import Request
 from console.api.errors import responses
 from console.api.paging import Page, Paging
-from console.api.schemas import NewRun, RunDetail, RunSummary, TraceItem
+from console.api.schemas import NewFork, NewRun, RunDetail, RunSummary, TraceItem
+from console.investigating import edits
+from console.investigating.search import Search
 from runner import people, runs, traces
 from runner.models import Member, Run
-from runner.models.run import Status as RunStatus
 
 router = Router()
 
 
-class RunFilter(Paging):
-    status: RunStatus | None = None
-    graph: str | None = None
-    key: str | None = None
+class RunFilter(Paging, Search):
+    pass
 
 
 @router.post("/runs", response=responses({200: RunDetail, 201: RunDetail}, 403, 409, 413))
@@ -36,8 +37,8 @@ def start_run(request: Request, body: NewRun) -> Status[RunDetail]:
 
 @router.get("/runs", response=responses({200: Page[RunSummary]}))
 def list_runs(request: Request, query: Query[RunFilter]) -> Page[RunSummary]:
-    """Newest first."""
-    rows = listing.matching(people.visible_runs(request.auth), status=query.status, graph=query.graph, key=query.key)
+    """Newest first. A run must match every filter that is given. Dates are days in UTC."""
+    rows = query.runs(request.auth, UTC)
     found, cursor = listing.page(rows, query.cursor, query.limit, newest_first=True)
     return Page[RunSummary](items=[RunSummary.of(run) for run in found], next=cursor)
 
@@ -67,12 +68,19 @@ def resume_run(request: Request, run_id: str) -> RunDetail:
     return _detail(runs.resume(run_id, by=request.auth), request.auth)
 
 
+@router.post("/runs/{run_id}/fork", response=responses({201: RunDetail}, 403, 404, 409, 413))
+def fork_run(request: Request, run_id: str, body: NewFork = NewFork()) -> Status[RunDetail]:  # noqa: B008
+    """Needs the operator or admin role. The fork is a dry run: it ends at its first effect or ticket."""
+    edits.refuse_masked(body.state or {})
+    return Status(201, _detail(runs.fork(run_id, by=request.auth, step=body.step, state=body.state), request.auth))
+
+
 def _detail(run: Run, reader: Member) -> RunDetail:
     may_read = reader.oversees or run.requester_id == reader.pk  # a repeated key may name a colleague's run
     return RunDetail(
         **vars(RunSummary.of(run)),
-        state=runs.state(run) if may_read else None,
-        error=(run.error or None) if may_read else None,
+        state=traces.state(run) if may_read else None,
+        error=(traces.error(run) or None) if may_read else None,
         tokens=run.tokens,
         cost=f"{run.cost:f}",
     )

@@ -22,6 +22,11 @@ class NewRun(Body):
     on_behalf_of: str | None = Field(None, description="A member's name. They cannot sign for the run either.")
 
 
+class NewFork(Body):
+    step: int | None = Field(None, strict=True, description="The checkpoint to start from. By default, the last.")
+    state: dict[str, Any] | None = Field(None, description="Fields to replace whole. None may hold a masked value.")
+
+
 class NewDecision(Body):
     decision: Literal["approve", "reject", "request_changes", "answer"]
     resume_token: str = Field(description="Names the version of the ticket that the reviewer saw.")
@@ -50,7 +55,11 @@ class RunSummary(BaseModel):
     title: str
     status: str
     stop_reason: str | None
+    order: str | None
+    fork_of: UUID | None = Field(description="The run that this dry run was forked from.")
+    fork_step: int | None
     created_at: datetime
+    erased_at: datetime | None
 
     @classmethod
     def of(cls, run: Run) -> "RunSummary":

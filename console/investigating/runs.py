@@ -1,43 +1,90 @@
+"""The run page, and its download."""
+
+import zlib
+from functools import cache
+from typing import Any, cast
 from uuid import UUID
 
-from django.http import HttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 
 from console import listing
+from console.investigating import export, glance, path, timeline
 from console.pages.access import Request, page
-from runner import people, registry, runs, traces
-from runner.models.run import UNFINISHED, Status
+from runner import people, traces
+from runner.graph import encoding, zones
+from runner.models import Alert, Run, Signature, Ticket
+from runner.models.fields import storable
+from runner.models.run import Status
 
-RUNS_A_PAGE = 50
-ENTRIES_A_PAGE = 200
+MOST_LISTED = 10
 
 
-@page("GET")
-def index(request: Request) -> HttpResponse:
-    query = request.GET
-    rows = listing.matching(people.visible_runs(request.member), status=query.get("status"), graph=query.get("graph"))
-    found, older = listing.page(
-        rows.select_related("requester__user"), query.get("cursor"), RUNS_A_PAGE, newest_first=True
-    )
-    context = {"runs": found, "older": older, "statuses": Status.choices, "graphs": list(registry.latest())}
-    return render(request, "runs/list.html", context)
+def visible(request: Request, run_id: UUID) -> Run:
+    people_too = people.visible_runs(request.member).select_related("requester__user", "on_behalf_of__user")
+    return listing.one(people_too, run_id, "run")
 
 
 @page("GET")
 def show(request: Request, run_id: UUID) -> HttpResponse:
-    run = listing.one(people.visible_runs(request.member), run_id, "run")
-    version = f"{run.epoch}.{run.step}"
+    run = visible(request, run_id)
+    off = path.switched_off(run)
+    version = _version(run, off)
     if request.htmx and request.GET.get("seen") == version:
         return HttpResponse(status=204)
-    entries, later = listing.page(run.trace.all(), request.GET.get("cursor"), ENTRIES_A_PAGE)
+    tickets = glance.tickets(run)
+    mine = people.visible_runs(request.member)
     context = {
         "run": run,
         "version": version,
-        "is_live": run.status in UNFINISHED,
-        "items": traces.expand(run, entries),
-        "later": later,
-        "state": runs.state(run),
-        "alerts": run.alerts.all(),
-        "tickets": request.authority.visible_tickets().filter(run=run).order_by("-id")[:20],
+        "tickets": tickets,
+        "may_open": set(
+            request.authority.visible_tickets().filter(pk__in=[t.pk for t in tickets]).values_list("pk", flat=True)
+        ),
+        "forks": mine.filter(pk__in=Run.objects.filter(fork_of=run.pk).values("pk")).order_by("-pk")[:MOST_LISTED],
+        "may_resume": run.status in (Status.HELD, Status.FAILED)
+        and run.stop_reason not in ("in_doubt", "switched_off"),
+        "graph_is_off": f"graph:{run.graph}" in off,
     }
+    if not run.erased_at:
+        context |= _content(request, run, tickets) | {"picture": path.draw(run, run.step, off)}
     return render(request, "runs/_run.html" if request.htmx else "runs/run.html", context)
+
+
+@page("GET")
+def download(request: Request, run_id: UUID) -> HttpResponse:
+    run = visible(request, run_id)
+    response = StreamingHttpResponse(export.as_json(run), content_type="application/json")
+    response["Content-Disposition"] = f'attachment; filename="trace-{run.pk}.json"'
+    return cast(HttpResponse, response)
+
+
+def _version(run: Run, off: frozenset[str]) -> str:
+    """Changes whenever the page would."""
+    last_entry = run.trace.order_by("pk").values_list("pk", flat=True).last()
+    signatures = Signature.objects.filter(ticket__run=run).count()
+    return f"{run.epoch}.{run.step}.{last_entry}.{signatures}.{zlib.crc32(ascii(sorted(off)).encode())}"
+
+
+def _content(request: Request, run: Run, tickets: list[Ticket]) -> dict[str, Any]:
+    window = timeline.window(run, request.GET)
+    marks = glance.landmarks(run, has_tickets=bool(tickets))
+    items = {item.id: item for item in traces.expand(run, [*window.entries, *marks.entries])}
+    state_at = cache(lambda step: traces.state(run, step))
+    answers = glance.answers(run, marks, items, tickets)
+    kept = state_at(answers["step"])
+    return {
+        "window": window,
+        "steps": timeline.steps([items[entry.pk] for entry in window.entries], lambda n: encoding.copy(state_at(n))),
+        "glance": answers,
+        "kept": [name for name, value in kept.items() if value not in (None, "", [], {}) and name != zones.KEY],
+        "explanation": storable(str(state_at(run.step).get("explanation") or "")),
+        "error": traces.error(run),
+        "alerts": _alerts(run),
+    }
+
+
+def _alerts(run: Run) -> list[tuple[Alert, str]]:
+    alerts = list(run.alerts.order_by("-pk")[:MOST_LISTED])
+    messages = traces.text(run, "\0".join(alert.message for alert in alerts)).split("\0")  # masked in one go
+    return list(zip(alerts, messages, strict=False))

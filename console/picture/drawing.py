@@ -37,7 +37,7 @@ def draw(
         '<div class="picture{}"{}><svg viewBox="0 0 {w} {h}" width="{w}" height="{h}" role="{}" aria-label="{}">'
         "{}</svg></div>",
         " traced" if taken or current else "",
-        SafeString(' data-wide tabindex="0"') if plan.width > _WIDEST_TO_SHRINK else "",
+        SafeString(' data-wide="" tabindex="0"') if plan.width > _WIDEST_TO_SHRINK else "",
         "group" if link else "img",
         name,
         format_html_join("", "{}", ((part,) for part in parts)),

@@ -1,5 +1,6 @@
 import os
 import time
+from datetime import datetime
 from uuid import UUID
 
 from django.db import models
@@ -9,10 +10,15 @@ from runner.models.fields import AmountField, ProseField
 from runner.models.people import Member, Tenant
 
 
-def new_id() -> UUID:
+def new_id(at: datetime | None = None) -> UUID:
     """A version 7 UUID. It starts with the time, so new rows land together in an index."""
     random = int.from_bytes(os.urandom(10)) & ~(0xF << 76 | 0x3 << 62)
-    return UUID(int=time.time_ns() // 1_000_000 << 80 | 0x7 << 76 | 0x2 << 62 | random)
+    return UUID(int=first_id(at.timestamp() if at else time.time()).int | 0x7 << 76 | 0x2 << 62 | random)
+
+
+def first_id(timestamp: float) -> UUID:
+    """Less than any id that is made from this millisecond on, so a range of dates is a range of ids."""
+    return UUID(int=max(int(timestamp * 1000), 0) << 80)
 
 
 class Status(models.TextChoices):
@@ -42,6 +48,7 @@ class Run(models.Model):
     thread = models.TextField(null=True)  # noqa: DJ001
     input_digest = models.TextField()
     title = ProseField(default="")
+    order = ProseField(null=True)  # the input's field of that name, to find the run by
     requester = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
     on_behalf_of = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
     fork_of = models.UUIDField(null=True)  # a fork is a dry run
@@ -93,6 +100,15 @@ class Run(models.Model):
             # Read by the lists of runs, newest first.
             models.Index(name="run_by_tenant", fields=["tenant", "id"]),
             models.Index(name="run_by_requester", fields=["requester", "id"]),
+            # Read by the search for runs.
+            models.Index(name="run_by_order", fields=["tenant", "order", "id"], condition=Q(order__isnull=False)),
+            models.Index(name="run_by_graph", fields=["tenant", "graph", "id"]),
+            models.Index(name="run_by_status", fields=["tenant", "status", "id"]),
+            models.Index(name="run_by_reason", fields=["tenant", "stop_reason", "id"]),
+            # Read by retention. An ended run is never due, and so a moving one costs this index nothing.
+            models.Index(name="run_kept", fields=["tenant", "moved_at"], condition=Q(erased_at=None, due_at=None)),
+            # Read by erasure, for a run's forks.
+            models.Index(name="run_by_origin", fields=["fork_of"], condition=Q(fork_of__isnull=False)),
             # Read by runs.start, for a thread's last state.
             models.Index(name="run_by_thread", fields=["tenant", "thread", "id"], condition=Q(thread__isnull=False)),
         ]

@@ -9,11 +9,12 @@ from pydantic import BaseModel, ValidationError
 
 from runner import people, registry
 from runner.errors import Conflict, Forbidden, Invalid
-from runner.graph import encoding
+from runner.graph import encoding, sensitive
 from runner.graph.builder import Graph
 from runner.graph.routes import START, Position
 from runner.graph.state import Stored
 from runner.models import Checkpoint, Member, Run, Tenant, TraceEntry
+from runner.models.run import new_id
 from runner.store import checkpoints, clock, moves, wakeups
 
 LONGEST_NAME = 200
@@ -83,12 +84,14 @@ def new_run(graph: Graph[Any], request: BaseModel, tenant: Tenant, key: str | No
     """Queued, and not yet saved."""
     now = clock.now()
     return Run(
+        id=new_id(now),
         tenant=tenant,
         graph=graph.name,
         version=graph.version,
         key=checked_name("key", key),
         input_digest=_digest(request),
         title=graph.title(request)[:LONGEST_NAME],
+        order=_order(graph, request),
         due_at=now + moves.DELIVERY,
         created_at=now,
         moved_at=now,
@@ -121,6 +124,13 @@ def _principal(tenant: Tenant, person: people.Person) -> Member:
     if member is None:
         raise Invalid(f"on_behalf_of: {person} is not a member of {tenant}.")
     return member
+
+
+def _order(graph: Graph[Any], request: BaseModel) -> str | None:
+    order = getattr(request, "order", None)
+    if not isinstance(order, str | int) or sensitive.marks_of(graph.state.model, graph.input).field("order"):
+        return None  # a search would confirm a guess at a masked value
+    return str(order)[:LONGEST_NAME]
 
 
 def _digest(request: BaseModel) -> str:

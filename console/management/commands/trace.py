@@ -3,8 +3,8 @@ from typing import Any
 from django.core.management import CommandParser
 
 from console import listing, narration
+from console.investigating import export
 from console.management.base import SignoffCommand
-from runner import traces
 from runner.models import Run
 
 
@@ -13,20 +13,21 @@ class Command(SignoffCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("run", help="the run's id")
+        parser.add_argument("--json", action="store_true", help="the run, its state and every entry, as one document")
 
     def handle(self, *args: Any, **options: Any) -> None:
         run = listing.one(Run.objects.all(), options["run"], "run")
+        if options["json"]:
+            for chunk in export.as_json(run):
+                self.stdout.write(chunk, ending="")
+            return
         self.stdout.write(
             _printable(f"{run.graph} v{run.version}, {run.title}: {run.status} {run.stop_reason}".strip())
         )
-        cursor = None
-        while True:
-            entries, cursor = listing.page(run.trace.all(), cursor, 500)
-            for item in traces.expand(run, entries):
+        for items in export.batches(run):
+            for item in items:
                 when, what = f"{item.ended_at:%Y-%m-%d %H:%M:%S.%f}"[:-3], f"{item.kind}:{item.name}"
                 self.stdout.write(_printable(f"{when}  {what:<32} {narration.sentence(item)}".rstrip()))
-            if cursor is None:
-                return
 
 
 def _printable(line: str) -> str:

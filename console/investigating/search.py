@@ -1,0 +1,103 @@
+"""Finding runs, for the list and the API alike. Every match is exact, so that an index can answer it."""
+
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta, tzinfo
+from typing import Annotated, Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.db.models.fields import TextField
+from django.db.models.functions import Cast
+from pydantic import BaseModel, Field
+
+from console import listing
+from runner import people, registry
+from runner.graph import encoding
+from runner.graph.routes import End
+from runner.models import Alert, Call, Member, Run, Ticket
+from runner.models.fields import storable
+from runner.models.run import Status, first_id
+from runner.workflows.refund.models import Settlement
+
+Day = Annotated[date, Field(ge=date(1970, 1, 1), le=date(9000, 1, 1))]
+Ids = QuerySet[Any, Any]
+_SKEW = timedelta(minutes=1)  # between the time in a run's id and its `created_at`
+_OWN_REASONS = (
+    *("human_interrupt", "timer", "signal", "retry", "in_doubt", "switched_off", "diverged", "version_missing"),
+    *("crash_loop", "success", "dry_run", "error", "step_limit", "budget", "cancelled"),
+    *("rejected", "changes_requested", "expired", "denied"),
+)
+
+
+class Search(BaseModel):
+    q: str | None = Field(None, description="An order, key, thread or reference, or the id of a run or ticket.")
+    order: str | None = Field(None, description="The `order` field of the run's input.")
+    key: str | None = None
+    thread: str | None = None
+    reference: str | None = Field(None, description="The provider's id for a refund, or the key that it was sent.")
+    status: Status | None = None
+    stop_reason: str | None = None
+    graph: str | None = None
+    since: Day | None = Field(None, description="Started on this day or later.")
+    until: Day | None = Field(None, description="Started on this day or earlier.")
+
+    def runs(self, reader: Member, zone: tzinfo) -> QuerySet[Run]:
+        rows, tenant = people.visible_runs(reader), reader.tenant_id
+        for text, finder in ((self.q, _anything), (self.reference, _referenced), (self.key, _keyed)):
+            if text:
+                first, *others = finder(tenant, storable(text))
+                rows = rows.filter(pk__in=first.union(*others, all=True) if others else first)
+        rows = listing.matching(rows, order=self.order, thread=self.thread)
+        return self._narrowed(self._dated(rows, zone))
+
+    def _narrowed(self, rows: QuerySet[Run]) -> QuerySet[Run]:
+        """Only the most telling filter is left for an index. SQLite would as soon read every `done` run."""
+        is_led = bool(self.q or self.reference or self.key or self.order or self.thread)
+        for name in ("stop_reason", "status", "graph"):
+            if value := getattr(self, name):
+                column = f"unindexed_{name}" if is_led else name
+                rows = rows.alias(**{f"unindexed_{name}": Cast(name, TextField())}).filter(**{column: storable(value)})
+                is_led = is_led or value != Status.DONE
+        return rows
+
+    def _dated(self, rows: QuerySet[Run], zone: tzinfo) -> QuerySet[Run]:
+        if self.since:
+            start = datetime.combine(self.since, time(), zone)
+            rows = rows.filter(created_at__gte=start, pk__gte=first_id((start - _SKEW).timestamp()))
+        if self.until:
+            end = datetime.combine(self.until + timedelta(days=1), time(), zone)
+            rows = rows.filter(created_at__lt=end, pk__lt=first_id((end + _SKEW).timestamp()))
+        return rows
+
+
+def stop_reasons() -> list[str]:
+    """The runner's own, and those that the loaded graphs end with."""
+    routes = [graph.routes for graph in registry.loaded().values()]
+    targets = [target for each in routes for source in each.edges for target in each.targets(source)]
+    return sorted({*_OWN_REASONS, *(target.reason for target in targets if isinstance(target, End))})
+
+
+def _anything(tenant: int, text: str) -> list[Ids]:
+    text, runs = text.strip(), Run.objects.filter(tenant_id=tenant).values("pk")
+    ordered = runs.filter(order=text)
+    found = [ordered, Run.objects.filter(fork_of__in=ordered).values("pk"), runs.filter(thread=text)]
+    with suppress(ValueError):
+        found += [runs.filter(pk=UUID(text)), Ticket.objects.filter(pk=UUID(text)).values("run_id")]
+    return [*found, *_keyed(tenant, text), *_referenced(tenant, text)]
+
+
+def _keyed(tenant: int, key: str) -> list[Ids]:
+    return [Run.objects.filter(tenant_id=tenant, key=key).values("pk")]
+
+
+def _referenced(tenant: int, reference: str) -> list[Ids]:
+    # A refund that an operator recorded has no settlement. Such calls were once in doubt, and so are few.
+    doubted = Alert.objects.filter(tenant_id=tenant, kind="in_doubt").values("run_id")
+    recorded = Call.objects.filter(run_id__in=doubted, tool="issue_refund", resolution="happened")
+    found: list[Ids] = [
+        Settlement.objects.filter(tenant_id=tenant, reference=reference).values("run_id"),
+        recorded.filter(result__contains=f'"reference":{encoding.dumps(reference)}').values("run_id"),
+    ]
+    with suppress(ValueError):
+        found.append(Call.objects.filter(pk=UUID(reference)).values("run_id"))
+    return found
