@@ -11,8 +11,11 @@ KINDS = {
     "delegation": "Delegations",
     "call": "Resolutions",
     "run": "Runs and erasures",
+    "alert": "Alerts",
     "switch": "Switches",
-    "member": "People and roles",
+    "member": "People",
+    "role": "Roles",
+    "password": "Passwords",
     "token": "API tokens",
     "limits": "Refund limits",
     "provider": "Provider",
@@ -21,6 +24,8 @@ KINDS = {
 TITLES = {
     "ticket.signed": "Signed, awaiting another",
     "ticket.changes_requested": "Asked for changes",
+    "token.issued": "API token issued",
+    "token.revoked": "API token revoked",
     "limits.published": "Refund limits published",
 }
 
@@ -61,7 +66,8 @@ def _gist(action: str, facts: dict[str, Any]) -> list[object]:
         case "retention":
             return [f"{facts['days']:,} day{'s' * (facts['days'] != 1)}" if facts["days"] else "off"]
         case _:
-            return [facts.get(name) for name in ("member", "role", "target", "provider")]
+            named = [facts.get(name) for name in ("member", "role", "target", "provider")]
+            return [*named, _spoken(", ".join(facts.get("roles", ())))]
 
 
 def _spoken(name: str) -> str:

@@ -8,6 +8,8 @@ from runner.graph.actions import Action
 from runner.graph.encoding import Json
 from runner.graph.rules import Deny, Rule
 from runner.graph.tools import find_tool
+from runner.masking import history
+from runner.masking.values import Mask
 from runner.models import Member, Run, Ticket
 from runner.models.ticket import new_resume_token
 from runner.tickets import deadlines, policy, recording, terms
@@ -30,9 +32,11 @@ def edit(ticket: Ticket, args: Mapping[str, object], by: Member) -> dict[str, Js
         raise Invalid(f"The rule does not allow the edited action. {verdict.reason}".strip(), code="denied")
     policy.entry(run, edited, verdict, "editing", by=by.name, ticket=str(ticket.pk)).save()
     changed = [name for name, value in edited.args.items() if value != current.args.get(name)]
+    marks = history.tool_marks(ticket.call.source)[0]
+    before, after = (Mask().fields(stored, marks) for stored in (ticket.args, edited.stored))
     account = {
         "edited": changed,
-        "edit": {name: {"from": ticket.args.get(name), "to": edited.stored[name]} for name in changed},
+        "edit": {name: {"from": before.get(name), "to": after[name]} for name in changed},
         "previous_digest": ticket.digest,
         "previous_amount": recording.amount_of(ticket),
     }

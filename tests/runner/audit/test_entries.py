@@ -1,9 +1,10 @@
 from datetime import timedelta
+from typing import Annotated
 
 import pytest
 from django.core.management import call_command
 
-from runner import audit, delegations, runs, tickets
+from runner import Call, Rule, Sensitive, audit, delegations, effect, runs, tickets
 from runner.models import AuditEntry
 from runner.store import clock
 from runner.testing import Harness
@@ -80,6 +81,19 @@ def test_an_answer_a_resolution_and_a_resume_are_recorded(log):
     assert (answered[0], answered[2]["answer"]) == ("ticket.answered", 0)
     assert (resolved[0], resolved[2]["outcome"]) == ("call.resolved", "happened")
     assert (resumed[0], resumed[2]) == ("run.resumed", {"was": "failed", "stop_reason": "error"})
+
+
+@effect(approval=Rule("finance", editable={"iban": lambda *_: True}))
+def wire(call: Call, iban: Annotated[str, Sensitive]) -> None: ...
+
+
+def test_an_edit_of_a_sensitive_argument_is_recorded_without_its_values(log):
+    harness = Harness(line(doing(lambda: wire(iban="GB00 OLD"))))
+    harness.start()
+    harness.drain()
+    harness.decide(args={"iban": "GB00 NEW"})
+    assert log()[-1][2]["edited"] == ["iban"]
+    assert "GB00" not in repr(log())
 
 
 def test_limits_and_the_provider_are_recorded_with_what_they_were(cast, log):
