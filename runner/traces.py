@@ -18,7 +18,7 @@ from runner.store import checkpoints
 
 # Details that the runner words itself, and that readers match on. A value that happens to be in one is no leak.
 _OWN_WORDS = frozenset(
-    {"call", "ticket", "node", "tool", "source", "kind", "status", "outcome", "verdict", "when", "resolution"}
+    {"call", "ticket", "node", "tool", "status", "outcome", "verdict", "when", "resolution"}
     | {"role", "including", "signers", "by", "until", "attempt", "tokens", "cost", "version", "stop_reason"}
 )
 
@@ -109,7 +109,7 @@ def _detail(detail: dict[str, Any], mask: Mask) -> dict[str, Any]:
 
 def _intent(intent: dict[str, Any], mask: Mask) -> dict[str, Any]:
     args = {"args": mask.fields(intent["args"], history.intent_marks(intent))} if intent.get("args") else {}
-    return _detail(intent, mask) | args
+    return {key: value if key in ("kind", "tool") else mask.value(value) for key, value in intent.items()} | args
 
 
 def _checkpoint(point: Checkpoint, mask: Mask, marks: Marks) -> dict[str, Any]:

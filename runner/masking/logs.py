@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
+from uuid import UUID
 
 from django.db import connection, transaction
 
@@ -12,17 +13,21 @@ from runner.graph.encoding import Json
 from runner.graph.sensitive import Marks
 from runner.masking.values import Mask
 
+Claim = tuple[UUID, int]  # a run and its epoch
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
 class _Watch:
     """The values that a worker has met since it claimed a run. Older ones are read only if something is logged."""
 
-    def __init__(self, claim: object, recall: Callable[[], Mask]) -> None:
+    def __init__(self, claim: Claim, recall: Callable[[], Mask]) -> None:
         self.claim = claim
         self.met = Mask()
         self.recalled = Mask()
         self.recall: Callable[[], Mask] | None = recall
+
+    def text(self, text: str) -> str:
+        return self.met.text(self.recalled.text(text))
 
     def catch_up(self) -> None:
         recall, self.recall = self.recall, None  # first, since a query may itself be logged
@@ -37,7 +42,7 @@ _watch: ContextVar[_Watch | None] = ContextVar("log_watch", default=None)
 
 
 @contextmanager
-def watching(claim: object, marks: Marks, state: Json, recall: Callable[[], Mask]) -> Iterator[None]:
+def watching(claim: Claim, marks: Marks, state: Json, recall: Callable[[], Mask]) -> Iterator[None]:
     """Around a node. What is learned stays until this thread's next run, for what the engine logs after the node."""
     watch = _watch.get()
     if watch is None or watch.claim != claim:
@@ -50,10 +55,10 @@ def watching(claim: object, marks: Marks, state: Json, recall: Callable[[], Mask
         sensitive.witness.reset(token)
 
 
-def masked(text: str) -> str:
-    """Without the values that this thread's run is known to hold."""
+def masked(run_id: UUID, text: str) -> str:
+    """Without the values that this thread has met in the run, some of which may never have been stored."""
     watch = _watch.get()
-    return watch.met.text(watch.recalled.text(text)) if watch else text
+    return watch.text(text) if watch and watch.claim[0] == run_id else text
 
 
 class LogFilter(logging.Filter):
@@ -64,22 +69,22 @@ class LogFilter(logging.Filter):
         if watch and sensitive.witness.get():
             watch.catch_up()
         if watch and (watch.met or watch.recalled):
-            _mask(record)
+            _mask(record, watch.text)
         return True
 
 
-def _mask(record: logging.LogRecord) -> None:
+def _mask(record: logging.LogRecord, hide: Callable[[str], str]) -> None:
     try:
         message = record.getMessage()
     except Exception:  # logging would report the mistake with the arguments in full
         message = f"{record.msg} (its arguments do not fit)"
-    record.msg, record.args = masked(message), ()
+    record.msg, record.args = hide(message), ()
     if record.exc_info and not record.exc_text:
         record.exc_text = logging.Formatter().formatException(record.exc_info)
-    if record.exc_text and (shown := masked(record.exc_text)) != record.exc_text:
+    if record.exc_text and (shown := hide(record.exc_text)) != record.exc_text:
         record.exc_text, record.exc_info = shown, None  # or a formatter could write it out afresh
-    record.stack_info = record.stack_info and masked(record.stack_info)
+    record.stack_info = record.stack_info and hide(record.stack_info)
     for name in vars(record).keys() - _STANDARD:
         with suppress(Exception):
-            if (shown := masked(text := str(getattr(record, name)))) != text:
+            if (shown := hide(text := str(getattr(record, name)))) != text:
                 setattr(record, name, shown)

@@ -12,7 +12,7 @@ logger = logging.getLogger("signoff.alerts")
 
 def alert(run: Run, kind: str, message: str, *, for_signers: bool = False) -> None:
     """Call it in the transaction that makes the news true. The message is mailed and logged, so it is kept masked."""
-    message = logs.masked(history.mask_of(run).text(message))
+    message = logs.masked(run.pk, history.mask_of(run).text(message))
     common = {"tenant_id": run.tenant_id, "created_at": clock.now()}
     made = Alert.objects.create(run=run, kind=kind, message=message, for_signers=for_signers, **common)
     Notice.objects.create(kind=NoticeKind.ALERT, alert=made, **common)
