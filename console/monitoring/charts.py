@@ -8,6 +8,7 @@ from datetime import date, timedelta
 from console.monitoring.history import DAYS, OUTCOMES, Day
 
 UNITS = {"d": 86_400, "h": 3_600, "min": 60, "s": 1}
+THINNEST = 2  # percent, so that one failure among a thousand runs can be seen
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,10 @@ class Chart:
     def bars(self) -> list[Bar]:
         found, slot = [], 100 / len(self.columns)
         for place, column in enumerate(self.columns):
-            y = 100.0
-            for (series, name), value, text in zip(self.series.items(), column.values, column.texts, strict=True):
-                if value:
-                    height = max(100 * value / self.top, 1 if len(self.series) == 1 else 0)
+            heights = [value and max(100 * value / self.top, THINNEST) for value in column.values]
+            y, squeeze = 100.0, 100 / max(sum(heights), 100)
+            for (series, name), tall, text in zip(self.series.items(), heights, column.texts, strict=True):
+                if height := tall * squeeze:
                     y -= height
                     box = [round(n, 2) for n in ((place + 0.15) * slot, y, 0.7 * slot, height)]
                     found.append(Bar(series, box[0], box[1], box[2], box[3], column.date, f"{name}: {text}"))

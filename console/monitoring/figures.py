@@ -1,4 +1,4 @@
-"""How things stand now, for the Health page and the metrics alike. `scope` names a tenant, or none for all."""
+"""How things stand now, for the Health page and the metrics alike. `scope` names the tenants."""
 
 from collections import Counter
 from datetime import datetime, timedelta

@@ -24,7 +24,6 @@ from runner.models.run import Status
 from runner.models.ticket import TicketStatus
 from runner.store import clock
 
-EVERYONE = Q()
 TENANT = "tenant__slug"
 
 
@@ -46,13 +45,15 @@ def show(request: HttpRequest) -> HttpResponse:
 
 class _Stored(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
+        # The indexes start with the tenant, so naming them all keeps the database from reading every run.
+        everyone = Q(tenant_id__in=list(Tenant.objects.values_list("pk", flat=True)))
         for gauges in (_workers, _runs, _sign_off, _deliveries):
-            yield from gauges()
+            yield from gauges(everyone)
 
 
-def _workers() -> Iterator[GaugeMetricFamily]:
-    workers, due = figures.live_workers(), figures.oldest_due(EVERYONE) or timedelta()
-    able, runs = figures.workers_by_version(workers), figures.open_runs(EVERYONE)
+def _workers(everyone: Q) -> Iterator[GaugeMetricFamily]:
+    workers, due = figures.live_workers(), figures.oldest_due(everyone) or timedelta()
+    able, runs = figures.workers_by_version(workers), figures.open_runs(everyone)
     versions = sorted({*able, *((row.graph, row.version) for row in runs)})
     yield _gauge("workers", "Live workers.", "", [[len(workers)]])
     yield _gauge(
@@ -62,8 +63,8 @@ def _workers() -> Iterator[GaugeMetricFamily]:
     yield _gauge("open_runs", "Runs that have not ended.", "tenant graph version status", runs)
 
 
-def _runs() -> Iterator[GaugeMetricFamily]:
-    held = Run.objects.filter(status=Status.HELD).values_list(TENANT, "stop_reason").annotate(Count("pk"))
+def _runs(everyone: Q) -> Iterator[GaugeMetricFamily]:
+    held = Run.objects.filter(everyone, status=Status.HELD).values_list(TENANT, "stop_reason").annotate(Count("pk"))
     doubts = Call.objects.filter(status=CallStatus.IN_DOUBT).values_list(TENANT).annotate(Count("pk"))
     yield _gauge("held_runs", "Held runs, by why.", "tenant reason", held)
     yield _gauge("calls_in_doubt", "Effects whose outcome a person must find out.", "tenant", doubts)
@@ -71,8 +72,8 @@ def _runs() -> Iterator[GaugeMetricFamily]:
     yield _gauge("recent_runs", "Runs started in the last hour, without dry runs.", "tenant outcome", recent)
 
 
-def _sign_off() -> Iterator[GaugeMetricFamily]:
-    now, unpaid = clock.now(), figures.unpaid(EVERYONE)
+def _sign_off(everyone: Q) -> Iterator[GaugeMetricFamily]:
+    now, unpaid = clock.now(), figures.unpaid(everyone)
     waiting = Ticket.objects.filter(status=TicketStatus.OPEN).values_list(TENANT, "role")
     rows = list(waiting.annotate(Count("pk"), Min("created_at")))
     ages = ((tenant, role, (now - since).total_seconds()) for tenant, role, _, since in rows)
@@ -82,8 +83,8 @@ def _sign_off() -> Iterator[GaugeMetricFamily]:
     yield _gauge("approved_unpaid_amount", "Approved but not known to be paid.", "tenant currency", amounts)
 
 
-def _deliveries() -> Iterator[GaugeMetricFamily]:
-    letters = figures.unsent_letters(Q(tenant__in=Tenant.objects.all())).values_list(TENANT).annotate(Count("pk"))
+def _deliveries(everyone: Q) -> Iterator[GaugeMetricFamily]:
+    letters = figures.unsent_letters(everyone).values_list(TENANT).annotate(Count("pk"))
     yield _gauge("unsent_letters", "Notifications of the last week whose last attempt failed.", "tenant", letters)
     if mark := Bookmark.objects.first():
         oldest = following.unsent(mark).values_list("ended_at", flat=True).first()

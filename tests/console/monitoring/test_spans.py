@@ -1,3 +1,4 @@
+import socket
 import threading
 from io import StringIO
 
@@ -135,6 +136,20 @@ def test_nothing_is_lost_while_the_receiver_fails(collector, waiting, later, sta
     collector.status, tried = 200, len(collector.requests)
     export()
     assert len(collector.requests) == tried > 0  # it waits before trying again
+
+    later(seconds=2)
+    export()
+    assert_whole(collector)
+
+
+def test_nothing_is_lost_while_the_receiver_is_down(collector, waiting, settings, later):
+    working = settings.SIGNOFF_OTLP_ENDPOINT
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        settings.SIGNOFF_OTLP_ENDPOINT = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1/traces"
+        export()
+    settings.SIGNOFF_OTLP_ENDPOINT = working
+    assert Bookmark.objects.get().failures == 1
 
     later(seconds=2)
     export()
