@@ -75,7 +75,7 @@ def call(call: Call) -> ShownCall:
 
 def calls(calls: Sequence[Call]) -> list[ShownCall]:
     """Calls of any runs as they may be shown, in a fixed number of queries."""
-    masks = history.masks_of(Run.objects.filter(pk__in={call.run_id for call in calls}))
+    masks = history.masks_of(list(Run.objects.filter(pk__in={call.run_id for call in calls})))
     return [_call(call, masks[call.run_id]) for call in calls]
 
 

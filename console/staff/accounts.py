@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from django.contrib.auth import password_validation
 from django.contrib.auth.models import User
+from django.contrib.auth.password_validation import CommonPasswordValidator, MinimumLengthValidator
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 
@@ -111,11 +111,8 @@ def _save_new(user: User) -> None:
 
 
 def _check_password(password: str) -> None:
-    rules = [
-        password_validation.MinimumLengthValidator(SHORTEST_PASSWORD),
-        password_validation.CommonPasswordValidator(),
-    ]
     try:
-        password_validation.validate_password(password, password_validators=rules)
+        MinimumLengthValidator(SHORTEST_PASSWORD).validate(password)
+        CommonPasswordValidator().validate(password)
     except ValidationError as error:
         raise Invalid(" ".join(error.messages)) from None

@@ -85,9 +85,13 @@ def note(marks: Marks, stored: Json) -> None:
         tell(marks, stored)
 
 
-@cache
 def marks_of(*models: type[BaseModel]) -> Marks:
     """A field is sensitive if any of the models marks it."""
+    return _of_models(models)
+
+
+@cache
+def _of_models(models: tuple[type[BaseModel], ...]) -> Marks:
     return Marks(*models)
 
 
