@@ -73,7 +73,7 @@ def answers(run: Run, marks: Landmarks, items: Mapping[int, Item], signed: list[
     return found | {
         "step": step,
         "nodes": " + ".join(position.get("nodes", ())),
-        "calls": journal.filter(ended_at__lte=pause.ended_at).count() if pause else 0,
+        "calls": (journal.filter(ended_at__lte=pause.ended_at) if pause else journal).count(),
         "waited": pause and resume and narration.span(resume.ended_at - pause.ended_at),
         "took": narration.span((end.ended_at if end else clock.now()) - run.created_at),
         "ticket": resume and next((each for each in signed if str(each.pk) == resume.detail.get("ticket")), None),

@@ -78,7 +78,7 @@ def _content(request: Request, run: Run, tickets: list[Ticket]) -> dict[str, Any
         "steps": timeline.steps([items[entry.pk] for entry in window.entries], lambda n: encoding.copy(state_at(n))),
         "glance": answers,
         "kept": [name for name, value in kept.items() if value not in (None, "", [], {}) and name != zones.KEY],
-        "explanation": storable(str(state_at(run.step).get("explanation") or "")),
+        "explanation": storable(str(state_at(run.step).get("explanation") or "")) if run.status == Status.DONE else "",
         "error": traces.error(run),
         "alerts": _alerts(run),
     }

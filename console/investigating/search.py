@@ -5,8 +5,7 @@ from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Annotated, Any
 from uuid import UUID
 
-from django.db.models import QuerySet
-from django.db.models.fields import TextField
+from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 from pydantic import BaseModel, Field
 
@@ -22,6 +21,7 @@ from runner.workflows.refund.models import Settlement
 Day = Annotated[date, Field(ge=date(1970, 1, 1), le=date(9000, 1, 1))]
 Ids = QuerySet[Any, Any]
 _SKEW = timedelta(minutes=1)  # between the time in a run's id and its `created_at`
+_OF_MOST_RUNS = ("done", "success")
 _OWN_REASONS = (
     *("human_interrupt", "timer", "signal", "retry", "in_doubt", "switched_off", "diverged", "version_missing"),
     *("crash_loop", "success", "dry_run", "error", "step_limit", "budget", "cancelled"),
@@ -52,12 +52,12 @@ class Search(BaseModel):
 
     def _narrowed(self, rows: QuerySet[Run]) -> QuerySet[Run]:
         """Only the most telling filter is left for an index. SQLite would as soon read every `done` run."""
+        given = {name: value for name in ("stop_reason", "status", "graph") if (value := getattr(self, name))}
         is_led = bool(self.q or self.reference or self.key or self.order or self.thread)
-        for name in ("stop_reason", "status", "graph"):
-            if value := getattr(self, name):
-                column = f"unindexed_{name}" if is_led else name
-                rows = rows.alias(**{f"unindexed_{name}": Cast(name, TextField())}).filter(**{column: storable(value)})
-                is_led = is_led or value != Status.DONE
+        for name in sorted(given, key=lambda name: given[name] in _OF_MOST_RUNS):
+            column = f"unindexed_{name}" if is_led else name
+            rows = rows.alias(**{f"unindexed_{name}": Cast(name, TextField())})
+            rows, is_led = rows.filter(**{column: storable(given[name])}), True
         return rows
 
     def _dated(self, rows: QuerySet[Run], zone: tzinfo) -> QuerySet[Run]:
@@ -80,7 +80,7 @@ def stop_reasons() -> list[str]:
 def _anything(tenant: int, text: str) -> list[Ids]:
     text, runs = text.strip(), Run.objects.filter(tenant_id=tenant).values("pk")
     ordered = runs.filter(order=text)
-    found = [ordered, Run.objects.filter(fork_of__in=ordered).values("pk"), runs.filter(thread=text)]
+    found: list[Ids] = [ordered, Run.objects.filter(fork_of__in=ordered).values("pk"), runs.filter(thread=text)]
     with suppress(ValueError):
         found += [runs.filter(pk=UUID(text)), Ticket.objects.filter(pk=UUID(text)).values("run_id")]
     return [*found, *_keyed(tenant, text), *_referenced(tenant, text)]

@@ -73,7 +73,7 @@ class Migration(migrations.Migration):
                 ("thread", models.TextField(null=True)),
                 ("input_digest", models.TextField()),
                 ("title", runner.models.fields.ProseField(default="")),
-                ("order", runner.models.fields.ProseField(null=True)),
+                ("order", models.TextField(null=True)),
                 ("fork_of", models.UUIDField(null=True)),
                 ("fork_step", models.PositiveIntegerField(null=True)),
                 (

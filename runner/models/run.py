@@ -48,7 +48,7 @@ class Run(models.Model):
     thread = models.TextField(null=True)  # noqa: DJ001
     input_digest = models.TextField()
     title = ProseField(default="")
-    order = ProseField(null=True)  # the input's field of that name, to find the run by
+    order = models.TextField(null=True)  # noqa: DJ001 - the input's field of that name, to find the run by
     requester = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
     on_behalf_of = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
     fork_of = models.UUIDField(null=True)  # a fork is a dry run

@@ -14,6 +14,7 @@ from runner.graph.builder import Graph
 from runner.graph.routes import START, Position
 from runner.graph.state import Stored
 from runner.models import Checkpoint, Member, Run, Tenant, TraceEntry
+from runner.models.fields import storable
 from runner.models.run import new_id
 from runner.store import checkpoints, clock, moves, wakeups
 
@@ -130,7 +131,7 @@ def _order(graph: Graph[Any], request: BaseModel) -> str | None:
     order = getattr(request, "order", None)
     if not isinstance(order, str | int) or sensitive.marks_of(graph.state.model, graph.input).field("order"):
         return None  # a search would confirm a guess at a masked value
-    return str(order)[:LONGEST_NAME]
+    return storable(str(order)[:LONGEST_NAME])
 
 
 def _digest(request: BaseModel) -> str:
@@ -161,7 +162,7 @@ def first_state(graph: Graph[Any], request: BaseModel, run: Run) -> Stored:
     values = {name: getattr(request, name) for name in type(request).model_fields}
     last = _last_in_thread(run) if run.thread else None
     try:
-        if last is None:
+        if last is None or last.erased_at:
             return graph.state.store(values)
         if run.requester and run.requester.pk != last.requester_id and not run.requester.oversees:
             # Its state would show them a colleague's run.

@@ -9,11 +9,11 @@ from django.test.utils import CaptureQueriesContext
 from django.utils.html import strip_tags
 
 from console.investigating import export, timeline
-from runner import END, START, Graph, delegations, registry, runs
+from runner import END, START, Call, Graph, delegations, effect, registry, runs
 from runner.erasure import erase_run
 from runner.models import Switch
 from runner.store import clock
-from tests.support.graphs import Scratch, ask_model, line, send_money
+from tests.support.graphs import Scratch, ask_model, doing, line, send_money
 from tests.support.shop import add_order, ask, decide, drain, fresh
 
 
@@ -148,3 +148,14 @@ def test_the_download_and_the_command_give_the_whole_trace_masked(signed_in, api
         assert "maya@example.com" not in shown
     for path in ("trace.json", "checkpoints/0"):
         assert signed_in("stranger").get(f"/runs/{run.pk}/{path}").status_code == 404
+
+
+def test_a_run_in_doubt_points_operators_to_the_question(signed_in):
+    @effect
+    def wire(call: Call) -> None:
+        raise TimeoutError
+
+    run = ran(line(doing(wire)))
+    page = signed_in("otto").get(f"/runs/{run.pk}").text
+    assert ('href="/attention">Say whether' in page, ">Resume<" in page) == (True, False)
+    assert "Say whether" not in signed_in("rosa").get(f"/runs/{run.pk}").text

@@ -62,7 +62,7 @@ def test_dates_are_whole_days_in_the_reader_s_zone(api, signed_in, later):
         ({"key": "k"}, "run_key_once"),
         ({"status": "failed", "graph": "refund"}, "run_by_status"),
         ({"stop_reason": "denied", "status": "done"}, "run_by_reason"),
-        ({"graph": "tutorial"}, "run_by_graph"),
+        ({"graph": "tutorial", "status": "done", "stop_reason": "success"}, "run_by_graph"),
         ({"until": "2020-01-01"}, "run_by_tenant (tenant_id=? AND id<?)"),
     ],
 )
