@@ -3,7 +3,7 @@
 import os
 
 for name in list(os.environ):
-    if name.startswith(("SIGNOFF_", "STRIPE_")) or name in ("REDIS_URL", "EMAIL_URL"):
+    if name.startswith(("SIGNOFF_", "STRIPE_", "OTEL_")) or name in ("REDIS_URL", "EMAIL_URL"):
         del os.environ[name]
 os.environ["SIGNOFF_SECRET_KEY"] = "only for tests"
 os.environ["DATABASE_URL"] = {

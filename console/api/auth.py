@@ -1,8 +1,7 @@
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
-from console.models import Token
-from runner import people
+from console.staff import tokens
 from runner.models import Member
 
 
@@ -12,4 +11,4 @@ class Request(HttpRequest):
 
 class BearerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Member | None:
-        return people.members().filter(tokens__digest=Token.digest_of(token)).first()
+        return tokens.bearer(token)

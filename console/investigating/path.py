@@ -6,6 +6,7 @@ from django.utils.safestring import SafeString
 
 from console import picture
 from runner import registry
+from runner.graph import targets
 from runner.models import Run, Switch
 from runner.store import checkpoints
 
@@ -23,7 +24,7 @@ def draw(run: Run, step: int, off: Set[str] = frozenset()) -> SafeString | None:
     here = checkpoints.load_position(stored.get(step=step))
     # However long a loop ran, it stood in only a few different positions.
     positions = [checkpoints.load_position(each) for each in stored.filter(step__lte=step).distinct()]
-    taken = {picture.node_target(run.graph, node) for position in positions for node in position.nodes}
-    taken |= {picture.route_target(run.graph, *route) for position in positions for route in position.routes}
-    current = {picture.node_target(run.graph, node) for node in here.nodes}
+    taken = {targets.node(run.graph, node) for position in positions for node in position.nodes}
+    taken |= {targets.route(run.graph, *route) for position in positions for route in position.routes}
+    current = {targets.node(run.graph, node) for node in here.nodes}
     return picture.draw(graph, taken=taken - current, current=current, off=off)

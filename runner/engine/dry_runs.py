@@ -34,6 +34,7 @@ def _described(run: Run, kind: str, request: TicketRequest | QuestionRequest) ->
     return {
         "kind": kind,
         "tool": action.tool.name,
+        "source": action.tool.source,
         "args": action.stored,
         "verdict": f"{words} {verdict.reason}".strip(),
     }

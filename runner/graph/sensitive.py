@@ -54,6 +54,10 @@ class Marks:
     def field(self, name: str) -> "Marks":
         return self if self.whole else self._fields.get(name, self.each)
 
+    @property
+    def marked_fields(self) -> list[str]:
+        return [name for name, marks in self._fields.items() if marks]
+
     def inside(self, name: str) -> "Marks":
         """Of an object that holds such a value under `name`."""
         outer = Marks()

@@ -1,13 +1,16 @@
 """Gathering the sensitive values that runs have ever held. What is not loaded counts as sensitive throughout."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import reduce
+from operator import or_
 from uuid import UUID
 
 from django.db.models import Q
 
 from runner import registry
 from runner.graph import sensitive
+from runner.graph.changes import Changes
 from runner.graph.encoding import Json
 from runner.graph.sensitive import EVERYTHING, NOTHING, Marks
 from runner.graph.tools import find_tool
@@ -54,7 +57,7 @@ def masks_of(runs: Collection[Run]) -> dict[UUID, Mask]:
         marks = state_marks(source)
         heirs[source.pk].append((masks[run.pk], state_marks(run) if marks is EVERYTHING else marks))
     marked = [run_id for run_id, found in heirs.items() if any(marks for _, marks in found)]
-    for run_id, changes in Checkpoint.objects.filter(run_id__in=marked).values_list("run_id", "changes"):
+    for run_id, changes in _checkpoints(marked, {marks for found in heirs.values() for _, marks in found}):
         for mask, marks in heirs[run_id]:
             mask.learn_changes(marks, changes)
     for run_id, result in Call.objects.filter(run_id__in=marked, kind=Kind.BRANCH).values_list("run_id", "result"):
@@ -64,6 +67,15 @@ def masks_of(runs: Collection[Run]) -> dict[UUID, Mask]:
         for mask, _ in heirs[run_id]:
             mask.learn(marks, value)
     return masks
+
+
+def _checkpoints(run_ids: list[UUID], marks: Collection[Marks]) -> Iterable[tuple[UUID, Changes]]:
+    """Only those that name a marked field, so that a long run's other steps never leave the database."""
+    rows = Checkpoint.objects.filter(run_id__in=run_ids)
+    if not any(each.whole or each.each for each in marks):
+        names = {name for each in marks for name in each.marked_fields}
+        rows = rows.filter(reduce(or_, (Q(changes__contains=f'"{name}":') for name in names), Q(step=0)))
+    return rows.values_list("run_id", "changes")
 
 
 def _sources(runs: Collection[Run]) -> Iterator[tuple[Run, Run]]:

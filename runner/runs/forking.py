@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
-from django.db import transaction
 
 from runner import audit, people, registry
 from runner.errors import Conflict, Forbidden, Invalid, Missing
 from runner.graph.exceptions import GraphError
-from runner.models import Run
+from runner.models import Member, Run
 from runner.store import checkpoints, clock, moves, wakeups
 
 
@@ -29,6 +28,14 @@ def fork(
         raise Missing("There is no such run.")
     if not member.oversees:
         raise Forbidden("Only operators and admins can fork a run.")
+    with moves.locked(origin.pk) as origin:  # or an erasure could miss the copy that is being made
+        run = _copy(origin, member, step, state or {})
+        audit.record(run.tenant_id, "run.forked", by=member, run=origin, step=run.fork_step, fork=str(run.pk))
+    wakeups.after_commit(run.pk)
+    return run
+
+
+def _copy(origin: Run, member: Member, step: int | None, state: Mapping[str, object]) -> Run:
     graph = registry.loaded().get((origin.graph, origin.version))
     if graph is None or origin.erased_at:
         why = "Its content was erased." if origin.erased_at else f"Version {origin.version} of its graph is not loaded."
@@ -39,7 +46,7 @@ def fork(
     if not point.position.nodes:
         raise Invalid(f"The run had ended at checkpoint {point.step}. Choose an earlier one.")
     try:
-        edited = graph.state.replace(point.state, state or {})
+        edited = graph.state.replace(point.state, state)
     except GraphError as error:
         raise Invalid(str(error)) from None
     now = clock.now()
@@ -48,6 +55,7 @@ def fork(
         graph=origin.graph,
         version=origin.version,
         title=origin.title,
+        order=origin.order,
         requester=member,
         fork_of=origin.pk,
         fork_step=point.step,
@@ -55,9 +63,6 @@ def fork(
         created_at=now,
         moved_at=now,
     )
-    with transaction.atomic():
-        for row in (run, *checkpoints.first(run, graph, edited, point.position)):
-            row.save(force_insert=True)
-        audit.record(run.tenant_id, "run.forked", by=member, run=origin, step=point.step, fork=str(run.pk))
-    wakeups.after_commit(run.pk)
+    for row in (run, *checkpoints.first(run, graph, edited, point.position)):
+        row.save(force_insert=True)
     return run

@@ -2,6 +2,7 @@
 
 from runner import audit
 from runner.graph.encoding import Json
+from runner.masking import history
 from runner.models import Signature, Ticket
 
 
@@ -40,4 +41,8 @@ def _record(ticket: Ticket, verb: str, by: str, detail: dict[str, Json]) -> None
         "rule_version": ticket.rule_version,
     }
     given = {name: value for name, value in (terms | detail).items() if value is not None and value != ""}
+    if free := {name: given[name] for name in ("comment", "answer") if name in given}:
+        given |= history.mask_of(ticket.run).value(free)
+    if given.get("order") and history.call_marks(ticket.call)[0].field("order"):
+        del given["order"]
     audit.record(ticket.tenant_id, f"ticket.{verb}", by=by, run=ticket.run, **given)

@@ -14,15 +14,11 @@ logger = logging.getLogger("signoff.tickets")
 
 
 def set_action(ticket: Ticket, action: Action[Any]) -> None:
-    args = action.args
     ticket.tool, ticket.args, ticket.digest = action.tool.name, action.stored, action.digest
     ticket.scope = action.tool.scope_of(action)
     ticket.label = label(action)
-    ticket.amount, ticket.currency = None, ""
-    if type(args.get("amount")) in (Decimal, int, float):
-        amount = Decimal(str(args["amount"]))
-        if amount.is_finite() and amount.copy_abs() < money.LARGEST:
-            ticket.amount, ticket.currency = amount, str(action.stored.get("currency", ""))
+    ticket.amount = _amount(action)
+    ticket.currency = "" if ticket.amount is None else str(action.stored.get("currency", ""))
     set_listing(ticket)
 
 
@@ -85,4 +81,11 @@ def label(action: Action[Any]) -> str:
             return str(action.tool.describer(**action.args))
         except Exception:
             logger.exception("`%s` could not describe its action", action.tool.name)
-    return action.tool.name.replace("_", " ").capitalize()
+    words, args = action.tool.name.replace("_", " ").capitalize(), action.stored
+    return f"{words}: {args['amount']} {args.get('currency', '')}".strip() if _amount(action) is not None else words
+
+
+def _amount(action: Action[Any]) -> Decimal | None:
+    value = action.args.get("amount")
+    amount = Decimal(str(value)) if type(value) in (Decimal, int, float) else None
+    return amount if amount is not None and amount.is_finite() and amount.copy_abs() < money.LARGEST else None

@@ -63,6 +63,10 @@ class Settlement(models.Model):
     failure = models.TextField(default="")
     is_test_money = models.BooleanField()
 
+    class Meta:
+        # Read by the search for a run.
+        indexes = [models.Index(name="settlement_by_reference", fields=["tenant", "reference"])]
+
 
 class SandboxRefund(models.Model):
     """A line of the sandbox provider's ledger of test money. Only the sandbox reads or writes it."""

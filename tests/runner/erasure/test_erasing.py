@@ -8,7 +8,7 @@ from django.test import Client
 from console.notifications import gathering, sending
 from runner import calls, erasure, runs
 from runner.audit import verifying
-from runner.errors import Conflict, Invalid
+from runner.errors import Conflict
 from runner.models import Run
 from runner.testing import Harness
 from runner.workflows.refund.models import Order
@@ -115,7 +115,6 @@ def test_an_erased_run_s_key_still_stops_a_repeat():
         ask("1", key="r-1", thread="maya")
 
 
-@pytest.mark.xfail(raises=Invalid, strict=True, reason="runs.start inherits the empty state of an erased run")
 def test_a_thread_s_next_run_starts_afresh():
     decide(ask(thread="maya", reason="The canary died."))
     erasure.erase_thread("maya", tenant="shop", by="command line")

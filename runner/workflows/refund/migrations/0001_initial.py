@@ -127,4 +127,8 @@ class Migration(migrations.Migration):
             model_name="sandboxrefund",
             constraint=models.CheckConstraint(condition=models.Q(("units__gt", 0)), name="sandbox_refund_positive"),
         ),
+        migrations.AddIndex(
+            model_name="settlement",
+            index=models.Index(fields=["tenant", "reference"], name="settlement_by_reference"),
+        ),
     ]

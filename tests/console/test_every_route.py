@@ -1,0 +1,198 @@
+"""Every URL and API route, as nobody, as each role and as another tenant's admin. An unknown route fails."""
+
+import copy
+import json
+import re
+from datetime import timedelta
+
+import pytest
+from django.db import connection, transaction
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+from django.urls import get_resolver
+
+from console.models import Token, Upload
+from runner import delegations, runs
+from runner.store import clock
+from tests.support.shop import add_order, ask, decide, open_ticket
+
+SECRET = "a canary's words"
+METHODS = ("GET", "POST", "PUT", "DELETE")
+ROLES = {"rosa", "fiona", "otto", "ada"}  # requester, reviewer, operator, admin
+ANYONE = ROLES | {"anonymous"}
+REQUESTER, REVIEWER, OPERATOR, ADMIN = ({name} for name in ("rosa", "fiona", "otto", "ada"))
+OVERSEERS = OPERATOR | ADMIN
+RUN_READERS, TICKET_READERS = REQUESTER | OVERSEERS, REVIEWER | OVERSEERS
+
+# Who is let in. The stranger, who has every role in another tenant, is let in only where no id of ours is named.
+ROUTES = {
+    "": {"GET": ROLES},
+    "login": {"GET": ANYONE, "POST": ANYONE, "PUT": ANYONE},
+    "logout": {"POST": ANYONE},
+    "healthz": {"GET": ANYONE},
+    "readyz": {"GET": ANYONE},
+    "metrics": {"GET": set()},  # it has a token of its own
+    "webhooks/stripe/<tenant>": {"POST": ANYONE},  # Stripe's signature is the credential
+    "account": {"GET": ROLES},
+    "account/password": {"POST": ROLES},
+    "account/tokens": {"POST": ROLES},
+    "account/tokens/revoke": {"POST": ROLES},
+    "inbox": {"GET": ROLES},
+    "inbox/rows": {"GET": ROLES},
+    "inbox/confirm": {"POST": ROLES},
+    "inbox/decide": {"POST": ROLES},
+    "inbox/results/<batch>": {"GET": set()},  # only the session that made it
+    "tickets/<ticket_id>": {"GET": TICKET_READERS},
+    "tickets/<ticket_id>/news": {"GET": TICKET_READERS},
+    "tickets/<ticket_id>/progress": {"GET": TICKET_READERS},
+    "tickets/<ticket_id>/label": {"GET": TICKET_READERS},
+    "tickets/<ticket_id>/decision": {"POST": REVIEWER},
+    "tickets/<ticket_id>/claim": {"POST": REVIEWER},
+    "delegation": {"GET": ROLES, "POST": REVIEWER},
+    "delegation/<delegation_id>/end": {"POST": REVIEWER | ADMIN},
+    "limits": {"GET": ADMIN, "POST": ADMIN},
+    "runs/new": {"GET": REQUESTER, "POST": REQUESTER},
+    "import/": {"GET": REQUESTER, "POST": REQUESTER},
+    "import/<upload_id>": {"GET": REQUESTER},
+    "import/<upload_id>/bad-rows.csv": {"GET": REQUESTER},
+    **{
+        f"import/<upload_id>/{verb}": {"POST": REQUESTER}
+        for verb in ("choices", "start", "continue", "stop", "discard")
+    },
+    "runs": {"GET": ROLES},
+    "runs/<run_id>": {"GET": RUN_READERS},
+    "runs/<run_id>/trace.json": {"GET": RUN_READERS},
+    "runs/<run_id>/checkpoints/<step>": {"GET": RUN_READERS, "POST": OVERSEERS},
+    "runs/<run_id>/resume": {"POST": OPERATOR},
+    "runs/<run_id>/cancel": {"GET": OPERATOR, "POST": OPERATOR},
+    "runs/<run_id>/erase": {"GET": ADMIN, "POST": ADMIN},
+    "attention": {"GET": OVERSEERS},
+    "attention/runs": {"POST": OPERATOR},
+    "attention/alerts/<alert_id>": {"POST": OPERATOR},
+    "attention/calls/<call_id>": {"GET": OVERSEERS, "POST": OPERATOR},
+    "switches": {"GET": OVERSEERS},
+    "switches/<target>": {"GET": OVERSEERS, "POST": OPERATOR},
+    "health": {"GET": OVERSEERS},
+    "audit": {"GET": OVERSEERS},
+    "audit/export": {"GET": OVERSEERS},
+    "retention": {"GET": ADMIN, "POST": ADMIN},
+    "people": {"GET": ADMIN, "POST": ADMIN},
+    "people/roles": {"POST": ADMIN},
+    "people/<member_id>": {"GET": ADMIN},
+    **{
+        f"people/<member_id>/{verb}": {"POST": ADMIN}
+        for verb in ("roles", "email", "remove", "tokens", "tokens/revoke")
+    },
+    "api/v1/": {},
+    "api/v1/docs": dict.fromkeys(METHODS, ANYONE),
+    "api/v1/openapi.json": dict.fromkeys(METHODS, ANYONE),
+    "api/v1/runs": {"GET": ROLES, "POST": REQUESTER},
+    "api/v1/runs/<run_id>": {"GET": RUN_READERS},
+    "api/v1/runs/<run_id>/trace": {"GET": RUN_READERS},
+    "api/v1/runs/<run_id>/cancel": {"POST": OPERATOR},
+    "api/v1/runs/<run_id>/resume": {"POST": OPERATOR},
+    "api/v1/runs/<run_id>/fork": {"POST": OVERSEERS},
+    "api/v1/tickets": {"GET": ROLES},
+    "api/v1/tickets/<ticket_id>": {"GET": TICKET_READERS},
+    "api/v1/tickets/<ticket_id>/decision": {"POST": REVIEWER},
+    "api/v1/tickets/<ticket_id>/escalation": {"POST": REVIEWER},
+    "api/v1/tickets/<ticket_id>/claim": {"PUT": REVIEWER, "DELETE": REVIEWER},
+    "api/v1/calls": {"GET": OVERSEERS},
+    "api/v1/calls/<call_id>/resolution": {"POST": OPERATOR},
+    "api/v1/switches": {"GET": OVERSEERS},
+    "api/v1/switches/<target>": {"GET": OVERSEERS, "PUT": OPERATOR},
+}
+
+
+def declared(patterns, prefix=""):
+    for pattern in patterns:
+        if hasattr(pattern, "url_patterns"):
+            yield from declared(pattern.url_patterns, prefix + str(pattern.pattern))
+        else:
+            yield re.sub(r"<\w+:", "<", prefix + str(pattern.pattern))
+
+
+def test_every_route_is_known():
+    assert set(declared(get_resolver().url_patterns)) == set(ROUTES)
+
+
+@pytest.fixture
+def world(cast):
+    """The ids that routes take, and bodies that are good enough to get past parsing to the check of access."""
+    add_order(customer=SECRET)
+    add_order(tenant="other")
+    paid, run, now = decide(ask(reason=SECRET), comment=SECRET), ask("1", reason=SECRET), clock.now()
+    runs.alert(paid.pk, "payment_failed", SECRET)
+    lent = delegations.delegate(cast.fiona, "frank", starts_at=now, ends_at=now + timedelta(days=1))
+    upload = Upload.objects.create(member=cast.rosa, graph="refund", name=SECRET, size=0, created_at=now, moved_at=now)
+    ids = {
+        "run_id": run.pk,
+        "ticket_id": open_ticket(run).pk,
+        "call_id": paid.calls.get(kind="effect").pk,
+        "alert_id": paid.alerts.get().pk,
+        "delegation_id": lent.pk,
+        "member_id": cast.rosa.pk,
+        "upload_id": upload.pk,
+    }
+    token, days = (
+        {"resume_token": open_ticket(run).resume_token},
+        [f"{now + timedelta(days=n):%Y-%m-%d}" for n in (5, 6)],
+    )
+    bodies = {
+        "decision": token | {"decision": "approve"},
+        "escalation": token | {"comment": "x"},
+        "resolution": {"outcome": "happened", "comment": "x"},
+        "<call_id>": {"outcome": "look_up"},
+        "delegation": {"to": "leo", "first": days[0], "last": days[1]},
+        "api/v1/runs": {"graph": "tutorial", "input": {"user_request": "x"}},
+        "api/v1/switches/<target>": {"enabled": False, "reason": "x"},
+        "<target>": {"reason": "x"},
+    }
+    return ids, bodies
+
+
+def visitor(cast, name):
+    """A browser, and an API client that the browser's session does not help."""
+    browser, member = Client(), getattr(cast, name, None)
+    if member is None:
+        return browser, Client()
+    browser.force_login(member.user)
+    return browser, Client(headers={"Authorization": f"Bearer {Token.issue(member)}"})
+
+
+def send(client, method, path, body):
+    """The response, its text and whether it wrote anything. Whatever it did is undone."""
+    cookies = copy.deepcopy(client.cookies)
+    with transaction.atomic(), CaptureQueriesContext(connection) as queries:
+        if path.startswith("/api/"):
+            response = client.generic(method, path, json.dumps(body), "application/json")
+        else:
+            response = client.post(path, body) if method == "POST" else client.generic(method, path)
+        text = response.getvalue().decode()
+        transaction.set_rollback(True)
+    client.cookies = cookies
+    return response, text, any(query["sql"].startswith(("INSERT", "UPDATE", "DELETE")) for query in queries)
+
+
+@pytest.mark.parametrize("name", [*sorted(ANYONE), "stranger"])
+def test_each_route_lets_in_only_whom_it_should(cast, world, name):
+    (ids, bodies), (browser, api), wrong = world, visitor(cast, name), []
+    values = ids | {"step": 0, "target": "tool:issue_refund", "batch": "none", "tenant": "shop"}
+    for route, methods in ROUTES.items():
+        path = "/" + re.sub(r"<(\w+)>", lambda match: str(values[match[1]]), route)
+        body = bodies.get(route) or bodies.get(route.rpartition("/")[2], {})
+        for method in METHODS:
+            allowed = methods.get(method, set())
+            is_ours = any(f"<{kind}>" in route for kind in ids)
+            should = bool(allowed) and not is_ours if name == "stranger" else name in allowed
+            response, text, wrote = send(api if route.startswith("api/") else browser, method, path, body)
+            status = response.status_code
+            is_refused = status in (401, 403, 404, 405) or (status == 302 and response.url.startswith("/login?"))
+            problems = {
+                "was refused" if should else "was let in": is_refused == should,
+                "wrote": wrote and (is_refused or method == "GET"),
+                "saw our data": "canary" in text and name in ("stranger", "anonymous"),
+                "learnt that an id exists": name == "stranger" and is_ours and bool(allowed) and status != 404,
+            }
+            wrong += [f"{method} {route}: {problem} ({status})" for problem, is_so in problems.items() if is_so]
+    assert not wrong, "\n".join(wrong)
