@@ -56,12 +56,6 @@ class Answer(Move):
 
 
 @dataclass(frozen=True)
-class Signal(Move):
-    name: str
-    payload: object = None
-
-
-@dataclass(frozen=True)
 class Resolve(Move):
     """An operator answers for the one call that is in doubt."""
 

@@ -60,8 +60,6 @@ class _Performance:
                 harness.decide("request_changes", self._ticket(move), comment=move.comment)
             case scenarios.Answer():
                 harness.decide("answer", self._ticket(move), answer=move.answer)
-            case scenarios.Signal():
-                harness.signal(move.name, move.payload, run=self._run(move))
             case scenarios.Resolve():
                 harness.resolve(move.outcome, move.result, run=self._run(move))
             case scenarios.Wait():
