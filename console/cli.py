@@ -29,6 +29,7 @@ COMMANDS = {
     "provider": "Choose who pays a tenant's refunds",
     "import": "Start a run for each row of a file",
     "trace": "Print a run's trace",
+    "export-trace": "Send a run's trace to the OTLP endpoint",
     "switch": "Switch a graph, node, route or tool off or on",
     "gate": "Run the graphs' eval scenarios, as a release gate",
     "audit": "Verify or export the audit log",
@@ -38,7 +39,7 @@ COMMANDS = {
 
 def main() -> None:
     if sys.argv[1:] in ([], ["help"], ["-h"], ["--help"]):
-        lines = "".join(f"  {name:<12} {purpose}\n" for name, purpose in COMMANDS.items())
+        lines = "".join(f"  {name:<13} {purpose}\n" for name, purpose in COMMANDS.items())
         print(f"Usage: signoff COMMAND [--help]\n\n{lines}\nDjango's own commands work too.")
         return
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")

@@ -25,6 +25,14 @@ CAST = {
 ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgresql"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Under `-n`, tests that share servers stay in one process, which starts them once."""
+    for item in items:
+        if item.path.parent.name in ("browser", "durability"):
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with Postgres() as server:

@@ -63,4 +63,6 @@ def _again(request: Request, ticket_id: UUID, fields: list[schema_forms.Field], 
     """The ticket as it is now, with the refusal and with what was typed."""
     context = ticket_page.context(request, ticket_page.find(request, ticket_id), fields)
     context |= {"error": schema_forms.place(error, fields), "typed": request.POST}
+    no_more = request.POST.get("decision") == "escalate" and not context["may_escalate"]
+    context["is_form_gone"] = no_more or context["objection"] or context["claimant"] not in (None, request.member)
     return render(request, "ticket/page.html", context, status=problems.status_of(error))

@@ -63,7 +63,7 @@ class Selection:
     @property
     def ceiling(self) -> Decimal | None:
         with suppress(InvalidOperation):
-            if abs(amount := Decimal(self.up_to)) < money.LARGEST:
+            if (amount := Decimal(self.up_to)).copy_abs() < money.LARGEST:
                 return amount
         return None
 

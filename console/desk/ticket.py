@@ -16,7 +16,7 @@ from console.desk.selection import Selection
 from console.pages import schema_forms
 from console.pages.access import Request, page
 from runner.errors import Invalid
-from runner.models import Ticket
+from runner.models import Signature, Ticket
 from runner.store import clock
 from runner.tickets import eligibility, locking, showing
 
@@ -98,6 +98,9 @@ def context(request: Request, ticket: Ticket, fields: list[schema_forms.Field]) 
         "newer": siblings.filter(created_at__gt=ticket.decided_at).order_by("created_at").first()
         if ticket.decided_at
         else None,
+        "earlier_escalations": Signature.objects.filter(
+            decision="escalate", ticket__in=siblings.filter(created_at__lt=ticket.created_at, scope=ticket.scope)
+        ),
         "selection": selection,
         "previous": selection.neighbour(who, ticket, before=True),
         "next": selection.neighbour(who, ticket),

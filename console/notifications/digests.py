@@ -43,7 +43,8 @@ class Section:
 
 def for_member(member: Member, notices: QuerySet[Notice]) -> Digest | None:
     who = delegations.authority(member)
-    mine = _open(member.tenant_id).filter(eligibility.awaits(who))
+    # A claim lapses, and a notice is told only once.
+    mine = _open(member.tenant_id).filter(eligibility.awaits(who, despite_claims=True))
     alerts = Alert.objects.filter(pk__in=notices.values("alert_id")).select_related("run")
     signed = Signature.objects.filter(Q(member=member) | Q(principal=member), decision="approve", void="")
     if "operator" not in member.role_names:

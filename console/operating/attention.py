@@ -38,7 +38,7 @@ def show(request: Request) -> HttpResponse:
         "most": MOST_LISTED,
         "held": held.values_list("held_by").annotate(count=Count("pk")).order_by("held_by"),
     }
-    stopped = list(lists["stopped"][:MOST_LISTED])
+    stopped = list(attention.stopped_runs(tenant_id)[:MOST_LISTED])
     context["stopped"] = list(zip(stopped, traces.errors(stopped), strict=True))
     return render(request, "operating/attention.html", context)
 

@@ -1,8 +1,8 @@
 """A form for any Pydantic model, from its JSON schema. It only gathers values: the model itself checks them."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -12,6 +12,7 @@ from django.utils import timezone
 from runner.errors import Invalid, SignoffError
 
 WHOLE = "_answer"
+PLAINER = {"Field required": "Fill this in.", "Input should be a valid decimal": "Write a number such as 1250.50."}
 LONG_TEXT = 500
 SCALARS = {"string", "number", "integer"}
 
@@ -55,7 +56,7 @@ def place(error: SignoffError, fields: Sequence[Field]) -> str:
     unplaced = []
     for path, problem in (error.fields if isinstance(error, Invalid) else {}).items():
         if owner := next((each for each in fields if each.name == path.partition(".")[0]), None):
-            owner.error = "Fill this in." if problem == "Field required" and path == owner.name else problem
+            owner.error = PLAINER.get(problem, problem) if path == owner.name else problem
         else:
             unplaced.append(problem)
     return " ".join(unplaced) or ("Check the marked fields." if any(each.error for each in fields) else error.message)
@@ -73,7 +74,7 @@ def _plain(part: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]
 
 def _field(name: str, part: Mapping[str, Any], required: bool) -> Field:
     made = Field(name, name.replace("_", " ").strip().capitalize(), "json", required, part.get("description", ""))
-    kind = part.get("type", "string")
+    kind = part.get("type", "object" if "oneOf" in part else "string")
     if kind == "boolean":
         made.widget, made.choices = "select", [("Yes", True), ("No", False)]
     elif "enum" in part or "const" in part:
@@ -85,6 +86,7 @@ def _field(name: str, part: Mapping[str, Any], required: bool) -> Field:
         made.widget = by_format or ("textarea" if part.get("maxLength", 0) > LONG_TEXT else "text")
     elif kind == "array" and part.get("items", {}).get("type") in SCALARS:
         made.widget, made.hint = "lines", f"{made.hint} One on each line.".strip()
+        made.kind = part["items"]["type"]
     else:
         made.hint = f"{made.hint} As JSON.".strip()
     return made
@@ -95,20 +97,29 @@ def _value(each: Field) -> object:
         case "select":
             return dict(each.choices).get(each.value, each.value)
         case "lines":
-            return [line.strip() for line in each.value.splitlines() if line.strip()]
+            return [_typed(line.strip(), each.kind) for line in each.value.splitlines() if line.strip()]
         case "json":
             try:
                 return json.loads(each.value)
             except (ValueError, RecursionError):
                 raise Invalid(f"{each.label} is not JSON.", fields={each.name: "This is not JSON."}) from None
-        case "number" if each.kind:
-            with suppress(ValueError):
-                return int(each.value) if each.kind == "integer" else float(each.value)
-            return each.value
+        case "number":
+            return _typed(each.value, each.kind)
         case "datetime-local":
             return _in_reader_zone(each.value)
         case _:
             return each.value
+
+
+def _typed(text: str, kind: str) -> object:
+    """A number where the schema wants one. Text that is none is left for the model to name as the fault."""
+    try:
+        number = {"integer": int, "number": float}[kind](text)
+    except (KeyError, ValueError):
+        return text
+    if isinstance(number, float) and not math.isfinite(number):
+        raise Invalid(f"{text} is not a number that can be used.")
+    return number
 
 
 def _in_reader_zone(text: str) -> object:

@@ -8,7 +8,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from console.picture import layout, strokes
-from runner.graph import targets as names
+from runner.graph import targets
 from runner.graph.builder import Graph
 from runner.graph.routes import END, START, Choice, End, Target, label
 
@@ -30,8 +30,8 @@ def draw(
     plan = layout.arrange(graph.routes)
     pen = _Pen(graph, {"taken": taken, "current": current, "off": off}, link)
     parts = [part for place in plan.nodes for part in pen.place(plan, place)]
-    passed = ", ".join(name for name in graph.nodes if names.node(graph.name, name) in taken)
-    here = ", ".join(name for name in graph.nodes if names.node(graph.name, name) in current)
+    passed = ", ".join(name for name in graph.nodes if targets.node(graph.name, name) in taken)
+    here = ", ".join(name for name in graph.nodes if targets.node(graph.name, name) in current)
     name = f"The {graph.name} graph" + (passed and f". Passed: {passed}") + (here and f". Now at: {here}")
     return format_html(
         '<div class="picture{}"{}><svg viewBox="0 0 {w} {h}" width="{w}" height="{h}" role="{}" aria-label="{}">'
@@ -67,14 +67,14 @@ class _Pen:
         left = place.x - place.width / 2
         if place.name == START:
             return format_html('<g class="start">{}</g>', _box("start", left, place.y, place.width, layout.BOX_HEIGHT))
-        target = names.node(self.graph.name, place.name)
+        target = targets.node(self.graph.name, place.name)
         shape = _box(place.name, left, place.y, place.width, layout.BOX_HEIGHT, radius=7)
         if target in self.marks["off"]:
             shape += _handle((left + place.width, place.y - layout.BOX_HEIGHT / 2 + 2), is_off=True)
         return self._part("node", target, f"Node {place.name}", shape)
 
     def _route(self, source: str, to: Target, stroke: strokes.Stroke) -> SafeString:
-        target = names.route(self.graph.name, source, label(to))
+        target = targets.route(self.graph.name, source, label(to))
         edges = self.graph.routes.edges[source]
         answers = [key for e in edges if isinstance(e, Choice) for key, value in e.targets.items() if value == to]
         kind = "route" if to in edges else "route choice"
@@ -94,7 +94,7 @@ class _Pen:
         return self._part(kind, target, name, shape)
 
     def _part(self, kind: str, target: str, name: str, shape: SafeString) -> SafeString:
-        states = [state for state, targets in self.marks.items() if target in targets]
+        states = [state for state, marked in self.marks.items() if target in marked]
         name = ", ".join([name, *(_STATES[state] for state in states)])
         inner = format_html("<title>{}</title>{}", name, shape)
         if address := self.link and self.link(target):

@@ -58,6 +58,13 @@ def title_of(ticket: Ticket) -> str:
 
 
 @register.filter
+def other_args(ticket: Ticket) -> dict[str, Any]:
+    """The part of the action that a list's columns do not show. A signature covers it too."""
+    columns = {"amount": ticket.amount is not None, "currency": ticket.currency, "order": ticket.order}
+    return {name: value for name, value in ticket.args.items() if not columns.get(name)}
+
+
+@register.filter
 def words(name: object) -> str:
     text = str(name).replace("_", " ")
     return text[:1].upper() + text[1:]

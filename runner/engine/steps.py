@@ -37,7 +37,7 @@ def take(lease: Lease, graph: Graph[Any], point: Point, recorded: Sequence[Call]
         lease.release("handover")
         return None
     if would := [halt for halt in halts if isinstance(halt, dry_runs.WouldAct)]:
-        dry_runs.end(lease, would)
+        dry_runs.end(lease, graph, point, would)
         return None
     if pauses := [halt for halt in halts if isinstance(halt, Paused)]:
         return None if stops.park(lease, graph, point, pauses) else point

@@ -60,8 +60,10 @@ def finish(lease: Lease, graph: Graph[Any], point: Point, rows: Sequence[models.
 
 def halt(lease: Lease, graph: Graph[Any], stop: Stopped) -> None:
     with lease.locked() as run:
-        moves.stop(run, stop.status, stop.reason, str(stop), traceback=failures.traceback_of(stop.error))
         _blame_calls(run, stop.error)
+        was_signed = run.tickets.filter(spent_by__ended_run=True).exists()  # what they approved has failed
+        traceback = failures.traceback_of(stop.error)
+        moves.stop(run, stop.status, stop.reason, str(stop), for_signers=was_signed, traceback=traceback)
         if stop.status == Status.FAILED:
             evals.record(run, graph)
 

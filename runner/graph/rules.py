@@ -21,7 +21,10 @@ def at_most(proposed: Any, edited: Any) -> bool:
 
 @dataclass(frozen=True)
 class Rule:
-    """The effect needs `signers` different people who hold `role`, one of whom also holds `including`."""
+    """The effect needs `signers` different people who hold `role`, one of whom holds `including`.
+
+    Of several signers, that one need not hold `role` too.
+    """
 
     role: str
     _: KW_ONLY

@@ -20,9 +20,9 @@ def withdraw(member: Member, lost: frozenset[str] | None) -> dict[str, Any]:
         "delegations_ended": _end_delegations(member),
         "claims_ended": tickets.filter(claimed_by=member).update(claimed_by=None),
     }
-    theirs = Q(member=member) | Q(principal=member)
     voided = []
-    for signature in Signature.objects.filter(theirs, ticket__in=tickets, decision="approve", void=""):
+    signatures = Signature.objects.filter(ticket__in=tickets, decision="approve", void="")
+    for signature in (signature for signature in signatures if member.pk in signature.persons):
         ticket = signature.ticket
         if lost is None or lost & {ticket.role, ticket.including, ticket.escalate_to} & set(signature.roles):
             signature.void = f"{member.name} {'is no longer a member' if lost is None else 'no longer has the role'}."

@@ -72,7 +72,7 @@ def move(run: Run, status: str, reason: str = "", **fields: Any) -> bool:
     return True
 
 
-def stop(run: Run, status: str, reason: str, message: str, **detail: Json) -> None:
+def stop(run: Run, status: str, reason: str, message: str, *, for_signers: bool = False, **detail: Json) -> None:
     """Hold or fail a locked run, and tell the operators."""
     move(run, status, reason, error=message, lapses=0)
     if status == Status.HELD:
@@ -80,7 +80,7 @@ def stop(run: Run, status: str, reason: str, message: str, **detail: Json) -> No
     else:
         trace.record(run, "graph", status, stop_reason=reason, error=message, **detail)
     if run.fork_of is None:
-        alerts.alert(run, reason, message)
+        alerts.alert(run, reason, message, for_signers=for_signers)
     doubt.declare_all(run)
 
 

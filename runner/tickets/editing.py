@@ -11,6 +11,7 @@ from runner.graph.tools import find_tool
 from runner.masking import history
 from runner.masking.values import Mask
 from runner.models import Member, Run, Ticket
+from runner.models.notice import NoticeKind
 from runner.models.ticket import new_resume_token
 from runner.tickets import deadlines, policy, recording, terms
 
@@ -26,7 +27,7 @@ def edit(ticket: Ticket, args: Mapping[str, object], by: Member) -> dict[str, Js
     current, edited = tool.restore(ticket.args), tool.restore(tool.signature.store(**(ticket.args | dict(args))))
     if edited == current:
         return {}
-    _check_allowed(run, ticket, tool.restore(ticket.proposed_args), edited)
+    _check_allowed(run, ticket, current, edited)
     verdict = policy.evaluate(run, ticket.call, edited)
     if isinstance(verdict, Deny):
         raise Invalid(f"The rule does not allow the edited action. {verdict.reason}".strip(), code="denied")
@@ -49,7 +50,8 @@ def edit(ticket: Ticket, args: Mapping[str, object], by: Member) -> dict[str, Js
     deadlines.schedule(ticket)
     ticket.resume_token = new_resume_token()
     ticket.save()
-    ticket.signatures.filter(decision="approve", void="").update(void=f"{by.name} changed the action.")
+    if ticket.signatures.filter(decision="approve", void="").update(void=f"{by.name} changed the action."):
+        deadlines.announce(ticket, NoticeKind.OPENED)  # it waits again for those who had signed
     return account
 
 

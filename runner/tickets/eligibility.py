@@ -34,8 +34,11 @@ def signing_roles(ticket: Ticket, roles: frozenset[str]) -> frozenset[str]:
 
 def principal_of(ticket: Ticket, who: Authority) -> Member | None:
     """In whose place a signature is given: the principal who lends a role that the ticket needs, if any does."""
-    wanted = {ticket.role, ticket.including, ticket.escalate_to if ticket.escalated_at else ""} - who.member.signs_for
-    return next((principal for principal in who.principals if wanted & principal.signs_for), None)
+    for role in (ticket.escalate_to if ticket.escalated_at else "", ticket.including, ticket.role):  # rarest first
+        for principal in who.principals:
+            if role in principal.signs_for - who.member.signs_for:
+                return principal
+    return None
 
 
 def already_signed(signatures: Sequence[Signature], who: Authority) -> SignoffError | None:
@@ -54,13 +57,19 @@ def claimed_by_another(ticket: Ticket, member: Member) -> SignoffError | None:
     return None
 
 
-def awaits(who: Authority) -> Q:
+def awaits(who: Authority, *, despite_claims: bool = False) -> Q:
     """The open tickets that this person's answer would move on: the checks above, as a filter."""
     signed = Signature.objects.filter(ticket=OuterRef("pk"), decision="approve", void="")
     by_them = signed.filter(Q(member_id__in=who.persons) | Q(principal_id__in=who.persons))
     theirs = Q(run__requester_id__in=who.persons) | Q(run__on_behalf_of_id__in=who.persons)
     unclaimed = Q(claimed_by=None) | Q(claimed_by=who.member) | Q(claimed_until__lte=clock.now())
-    return who.covers() & Q(reserved_for__in=["", *who.roles]) & unclaimed & ~theirs & ~Q(Exists(by_them))
+    return (
+        who.covers()
+        & Q(reserved_for__in=["", *who.roles])
+        & (Q() if despite_claims else unclaimed)
+        & ~theirs
+        & ~Q(Exists(by_them))
+    )
 
 
 def spoken(role: str) -> str:

@@ -6,6 +6,7 @@ from runner import people
 from runner.errors import Conflict
 from runner.models import Ticket
 from runner.models.people import LEAD
+from runner.models.ticket import new_resume_token
 from runner.tickets import deadlines, eligibility, locking, recording, signing, terms
 
 
@@ -22,7 +23,10 @@ def escalate(ticket_id: UUID | str, *, by: people.Person, resume_token: str, com
             raise Conflict(f"Nobody with the {eligibility.spoken(role)} role could sign this.", code="cannot_escalate")
         comment = signing.checked_comment(comment, required=True)
         signature = signing.sign(ticket, who, "escalate", comment)
-        ticket.is_referred, ticket.claimed_by = True, None
+        # The higher role must sign having read this, and not on the strength of what they saw before.
+        early = [earlier.pk for earlier in ticket.signatures.all() if earlier.counts and role in earlier.roles]
+        ticket.signatures.filter(pk__in=early).update(void=f"{who.member.name} has escalated it since.")
+        ticket.is_referred, ticket.claimed_by, ticket.resume_token = True, None, new_resume_token()
         deadlines.widen(ticket, by=who.member.name, reason=comment)
         terms.reserve(ticket, list(ticket.signatures.all()))
         deadlines.schedule(ticket)

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from runner.errors import Invalid
 from runner.graph.actions import Report
+from runner.graph.rules import Rule
 from runner.graph.tools import find_tool
 from runner.models import Call, Ticket
 from runner.models.call import CallStatus
@@ -72,9 +73,13 @@ def label_if_edited(ticket: Ticket, args: Mapping[str, object]) -> str:
     """The edited action in words, or nothing while the edit is not a valid action."""
     tool = find_tool(ticket.call.source)
     try:
-        return terms.label(tool.restore(tool.signature.store(**ticket.args | dict(args)))) if tool else ""
+        if tool is None:
+            return ""
+        action = tool.restore(tool.signature.store(**ticket.args | dict(args)))
     except Invalid:
         return ""
+    verdict = tool.verdict(policy.handle(ticket.run, ticket.call, action), action)
+    return ("Sign: " if isinstance(verdict, Rule) and verdict.signers > 1 else "") + terms.label(action)
 
 
 def progress(ticket: Ticket) -> Progress:
@@ -84,7 +89,9 @@ def progress(ticket: Ticket) -> Progress:
     if call and call.status in (CallStatus.UNKNOWN, CallStatus.IN_DOUBT):
         who = "An operator has been asked to check." if call.status == CallStatus.IN_DOUBT else "Checking with it now."
         return Progress("unknown", "Not known yet", f"The provider's answer was lost. {who} It will not be done twice.")
-    if call and call.status in (CallStatus.REFUSED, CallStatus.FAILED):
+    if call and call.status == CallStatus.FAILED:
+        return Progress("failed", "Failed", "The provider kept turning it away, so nothing was done.")
+    if call and call.status == CallStatus.REFUSED:
         return Progress("failed", "Failed", call.error)
     if ticket.void:
         return Progress("unused", "Not carried out", ticket.void)

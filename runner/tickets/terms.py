@@ -56,7 +56,9 @@ def admits(rule: Rule, roles: Iterable[str]) -> bool:
 def is_met(rule: Rule, signatures: Iterable[Signature]) -> bool:
     counted = [signature for signature in signatures if signature.counts and admits(rule, signature.roles)]
     includes = rule.including is None or any(rule.including in signature.roles for signature in counted)
-    return includes and len({signature.member_id for signature in counted}) >= rule.signers
+    holders = {signature.member_id for signature in counted if rule.role in signature.roles}
+    outsiders = {signature.member_id for signature in counted} - holders  # they hold only `including`, and one counts
+    return includes and bool(holders) and len(holders) + bool(outsiders) >= rule.signers
 
 
 def is_complete(ticket: Ticket, signatures: Sequence[Signature]) -> bool:
@@ -71,7 +73,7 @@ def reserve(ticket: Ticket, signatures: Sequence[Signature]) -> None:
 
 def _missing_roles(ticket: Ticket, signatures: Sequence[Signature]) -> list[str]:
     given = {role for signature in signatures if signature.counts for role in signature.roles}
-    wanted = [ticket.escalate_to if ticket.is_referred else "", ticket.including]
+    wanted = [ticket.escalate_to if ticket.is_referred else "", ticket.including, ticket.role if given else ""]
     return [role for role in wanted if role and role not in given]
 
 

@@ -65,6 +65,8 @@ def test_refreshes_keep_typing_ticks_and_focus_and_move_no_row_under_the_pointer
     expect(amounts(page)).to_have_text(["£99.00", "£50.00", "£20.00", "£10.00"])
     expect(search).to_have_value("bro")
     expect(search).to_be_focused()
+    page.get_by_label("Order", exact=True).select_option("smallest")
+    expect(amounts(page).first).to_have_text("£10.00")
     expect(pointed.get_by_role("checkbox")).to_be_checked()
 
 
@@ -139,9 +141,11 @@ def test_bulk_rejection_takes_one_reason(shop):
 def test_a_claim_takes_a_ticket_out_of_others_lists_until_it_is_released(shop):
     ticket = shop.ask("10")
     fiona, frank = shop.at("fiona", ticket), shop.window("frank")
+    fiona.get_by_label("Comment", exact=True).fill("Checking.")
     fiona.get_by_role("button", name="Claim").click()
     expect(frank.get_by_text("Nothing is waiting for you")).to_be_visible()
     expect(shop.at("frank", ticket).get_by_text(f"{shop.name('fiona')} has claimed this")).to_be_visible()
+    expect(fiona.get_by_label("Comment", exact=True)).to_have_value("Checking.")
     fiona.get_by_role("button", name="Release").click()
     expect(amounts(frank)).to_have_text(["£10.00"])
 

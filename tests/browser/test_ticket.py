@@ -13,7 +13,7 @@ def test_a_ticket_gives_the_figures_and_keeps_markup_as_text(shop):
     shop.ends(done["run"])
     shop.ask("50", "markup")
     page = shop.at("fiona", shop.ask("64.50", "markup", "<script>alert(1)</script> <b>Broken</b>"))
-    expect(page.locator(".figures dd")).to_have_text(["£900.00", "£100.00", "£50.00", "£800.00"])
+    expect(page.locator(".figures dd")).to_have_text(["£900.00", "£100.00", "£800.00", "£50.00"])
     expect(page.locator("blockquote")).to_have_text("<script>alert(1)</script> <b>Broken</b>")
     expect(page.locator(".lead")).to_contain_text("to <img src=x onerror=alert(1)>")
     page.goto("/inbox")

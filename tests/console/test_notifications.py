@@ -8,8 +8,10 @@ from django.core.exceptions import ImproperlyConfigured
 
 from console.notifications import chat, gathering, sending
 from console.notifications.models import Letter
-from runner import runs, tickets
+from runner import TryLater, runs, tickets
 from runner.models import Notice, Signature, Ticket
+from runner.workflows.refund.payments import issue_refund
+from runner.workflows.refund.providers.sandbox import Sandbox
 from tests.support.fake_mail import FakeMail
 from tests.support.programs import eventually
 from tests.support.shop import add_order, ask, decide, drain, open_ticket
@@ -146,3 +148,20 @@ def test_a_running_worker_sends_the_mail(product):
         rosa.start("tutorial", {"user_request": "A refund, please."})
         (message,) = eventually(lambda: server.messages)
     assert f"{product.url}/tickets/" in message.get_content()
+
+
+def test_a_claim_does_not_keep_an_escalation_from_the_lead(post):
+    run = ask()
+    post(23 * 60)
+    tickets.claim(open_ticket(run).pk, by="fiona")
+    assert subjects(post(61)) == {"leo": "1 request was escalated"}
+
+
+def test_a_signer_hears_when_the_provider_turns_their_refund_away_for_good(post, monkeypatch):
+    def busy(*_):
+        raise TryLater("Busy.")
+
+    monkeypatch.setattr(Sandbox, "refund", busy)
+    monkeypatch.setattr(issue_refund, "retries", 0)
+    decide(ask())
+    assert set(post()) == {"fiona", "otto"}

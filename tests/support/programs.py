@@ -32,7 +32,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def eventually(condition, seconds=60, what=None, pause=0.05):
+def eventually(condition, seconds=60, what=None, pause=0.1):
     """Wait for another process, and return what `condition` gave. The limit only ends a test that would hang."""
     ends = time.monotonic() + seconds
     while not (result := condition()):

@@ -28,6 +28,17 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
   count();
 });
 
+// A new search or order keeps the ticks of the rows that are still listed.
+let tickedBefore = [];
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (detail.target.id === "results") tickedBefore = all("[name=row]:checked").map((each) => each.value);
+});
+document.addEventListener("htmx:afterSwap", () => {
+  for (const each of all("[name=row]")) each.checked ||= tickedBefore.includes(each.value);
+  tickedBefore = [];
+  count();
+});
+
 function isBusy() {
   return one("#list:hover, #pager:hover, [name=row]:checked") || performance.now() - touchedAt < TOUCH_MS;
 }

@@ -37,3 +37,14 @@ for (const button of document.querySelectorAll("[data-settle]")) {
     if (button.hasAttribute("aria-disabled")) event.preventDefault();
   });
 }
+
+// What is typed outlives a claim, a reload and a look at the next request.
+const ticket = location.pathname.split("/").slice(0, 3).join("/");
+for (const field of document.querySelectorAll(".decision textarea[name=comment]")) {
+  const key = `${ticket} ${field.form.elements.decision.value}`;
+  field.value ||= sessionStorage.getItem(key) ?? "";
+  if (field.value && field.closest("details") && !document.querySelector("details[open]")) {
+    field.closest("details").open = true;
+  }
+  field.addEventListener("input", () => sessionStorage.setItem(key, field.value));
+}

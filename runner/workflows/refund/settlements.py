@@ -14,6 +14,8 @@ def note(tenant_id: int, run_id: UUID, receipt: Receipt, *, is_test_money: bool)
     """Record a receipt. True if it was news."""
     now = {"status": receipt.status, "failure": receipt.failure}
     first = {"tenant_id": tenant_id, "reference": receipt.reference, "is_test_money": is_test_money}
+    if Settlement.objects.filter(tenant_id=tenant_id, reference=receipt.reference).exclude(run_id=run_id).exists():
+        return False  # a fork is following its origin's refund
     _, is_new = Settlement.objects.get_or_create(run_id=run_id, defaults=first | now)
     # By reference too: the failure of another refund that carries the same key must not mark this one as unpaid.
     same = Settlement.objects.filter(run_id=run_id, reference=receipt.reference)

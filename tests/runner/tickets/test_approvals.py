@@ -221,3 +221,10 @@ def test_an_edit_survives_a_crash_on_the_way_to_asking_again(monkeypatch):
     die_once_at(monkeypatch, "park")
     harness.advance(2 * HOUR)
     assert [ticket.args for ticket in run.tickets] == [{"amount": "80"}]
+
+
+def test_holders_of_the_included_role_cannot_sign_without_the_rule_s_own():
+    tool = ruled([Rule("finance", signers=2, including="legal")])
+    harness, _ = answered(line(paying(10, tool=tool)))
+    statuses = [harness.decide(by=harness.member(role)).status for role in ("legal", "legal", "finance")]
+    assert statuses == ["open", "open", "approved"]

@@ -183,3 +183,11 @@ def test_a_request_that_has_become_too_much_can_be_lowered_to_what_remains():
     decide(first)
     decide(second, args={"amount": "50"})
     assert paid() == [150, 50]
+
+
+def test_a_lowered_amount_cannot_be_raised_again_and_its_signers_hear_of_each_edit():
+    run = decide(ask("1500"), "leo", args={"amount": "1200"})
+    with pytest.raises(Invalid, match="from 1200 to 1400"):
+        decide(run, "fiona", args={"amount": "1400"})
+    decide(run, "fiona", args={"amount": "1100"})
+    assert open_ticket(run).notices.count() == 2

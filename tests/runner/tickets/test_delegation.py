@@ -1,9 +1,11 @@
 from datetime import timedelta
 
 import pytest
+from django.db import transaction
 
 from runner import delegations, people
 from runner.errors import Conflict, Forbidden, Invalid, Missing
+from runner.staffing.withdrawal import withdraw
 from runner.store import clock
 from tests.support.shop import add_order, ask, decide, paid
 
@@ -89,3 +91,14 @@ def test_a_delegation_that_makes_no_sense_is_refused(cast):
     ]:
         with pytest.raises(refusal):
             mistake()
+
+
+def test_a_stand_in_for_two_signs_in_the_place_of_the_one_who_is_needed_and_falls_with_them(cast):
+    for principal in (cast.fiona, cast.leo):
+        lend(principal, "otto")
+    run = decide(ask("1500"), "otto")
+    assert run.tickets.get().signatures.get().principal == cast.leo
+    with transaction.atomic():
+        withdraw(cast.leo, None)
+    decide(run, "frank")
+    assert paid() == []

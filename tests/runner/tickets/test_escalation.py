@@ -96,3 +96,20 @@ def test_a_claim_keeps_others_off_until_it_is_released_taken_over_or_old(cast, l
     assert waits_for(cast.frank) == 0
     later(hours=4)
     assert decide(run, "frank").stop_reason == "success"
+
+
+def test_sending_an_escalated_refund_back_does_not_shake_off_the_escalation():
+    run = ask("900")
+    escalate(run)
+    decide(run, "frank", "request_changes", comment="Reword it.")
+    decide(run, "frank")
+    assert paid() == []
+    decide(run, "leo")
+    assert paid() == [900]
+
+
+def test_a_lead_who_signed_before_an_escalation_must_sign_again(cast):
+    run = decide(ask("1500"), "leo")
+    escalate(run)
+    decide(run, "frank")
+    assert (paid(), waits_for(cast.leo)) == ([], 1)

@@ -1,9 +1,10 @@
 import pytest
 from pydantic import ValidationError
 
+from runner import switches
 from runner.errors import Conflict, Forbidden
 from runner.workflows.refund import limits
-from tests.support.shop import add_order, ask, decide, open_ticket, paid
+from tests.support.shop import add_order, ask, decide, drain, open_ticket, paid
 
 
 @pytest.fixture(autouse=True)
@@ -62,3 +63,13 @@ def test_changes_requested_redrafts_and_comes_back_with_the_history():
     assert (revision["by"], revision["comment"], paid()) == ("fiona", "Is there a photo?", [])
     assert open_ticket(run).facts["draft"]["text"] != revision["draft"]
     assert decide(run).stop_reason == "success"
+
+
+def test_a_refund_that_comes_to_need_a_signature_after_all_is_shown_with_its_facts(cast):
+    publish(cast.ada, unsigned_below="100")
+    switches.turn_off("shop", "node:refund.pay", by="a test", reason="Wait.")
+    run = ask("50")
+    publish(cast.ada, replacing=2)
+    switches.turn_on("shop", "node:refund.pay", by="a test")
+    drain()
+    assert (open_ticket(run).customer, open_ticket(run).summary) == ("Maya Okafor", "It arrived broken.")

@@ -1,0 +1,61 @@
+from decimal import Decimal
+
+import pytest
+
+from console.desk import inbox
+from runner import Call, Rule, effect, runs, tickets
+from tests.support.graphs import line
+from tests.support.shop import ask, drain, fresh, open_ticket
+
+
+def started(node):
+    run = runs.start(line(node), {}, tenant="shop")
+    drain()
+    return run
+
+
+def test_confirming_in_bulk_shows_every_argument_that_the_signature_covers(signed_in):
+    @effect(approval=Rule("finance"))
+    def wire(call: Call, iban: str, amount: Decimal, currency: str) -> None: ...
+
+    action = {"iban": "XX99", "amount": 5, "currency": "GBP"}
+    ticket = open_ticket(
+        started(lambda s, ctx: ctx.approve(wire(**action), summary="To her card", facts={"customer": "Maya"}))
+    )
+    row = f"{ticket.pk}:{ticket.resume_token}"
+    page = signed_in("fiona").post("/inbox/confirm", {"decision": "approve", "row": row}).text
+    assert "Wire: 5 GBP" in page
+    assert "XX99" in page
+
+
+def test_pages_hold_every_ticket_once(signed_in, monkeypatch):
+    monkeypatch.setattr(inbox, "PAGE_SIZE", 2)
+    expected, fiona = [open_ticket(ask("1")) for _ in range(5)], signed_in("fiona")
+    pages = [fiona.get("/inbox", {"page": number}).context["rows"] for number in (1, 2, 3)]
+    assert [row.ticket for page in pages for row in page] == expected
+
+
+@pytest.mark.parametrize("query", ["up_to=1e9999999", "up_to=NaN", "q=%00", "page=0", "sort=x&view=y&after=z"])
+def test_an_odd_address_still_opens_the_inbox(signed_in, query):
+    assert signed_in("fiona").get(f"/inbox?{query}").status_code == 200
+
+
+def test_a_refused_form_gives_back_what_was_typed(signed_in):
+    ticket = tickets.claim(open_ticket(ask()).pk, by="frank")
+    form = {"decision": "reject", "resume_token": ticket.resume_token, "comment": "A long thought"}
+    assert "You wrote: A long thought" in signed_in("fiona").post(f"/tickets/{ticket.pk}/decision", form).text
+
+
+def test_a_blank_lower_amount_does_not_mean_all_of_it(signed_in):
+    ticket = open_ticket(ask())
+    form = {"decision": "edit", "resume_token": ticket.resume_token, "field-amount": " "}
+    assert signed_in("fiona").post(f"/tickets/{ticket.pk}/decision", form).status_code == 422
+    assert fresh(ticket).is_open
+
+
+@pytest.mark.parametrize(("model", "typed", "answer"), [(list[int], "1\r\n2", [1, 2]), (float, "nan", None)])
+def test_an_answer_is_read_by_its_type(signed_in, model, typed, answer):
+    ticket = open_ticket(started(lambda state, ctx: {"value": ctx.ask("Which?", model, role="finance")}))
+    form = {"decision": "answer", "resume_token": ticket.resume_token, "field-_answer": typed}
+    status = signed_in("fiona").post(f"/tickets/{ticket.pk}/decision", form).status_code
+    assert (status, fresh(ticket).answer) == (302 if answer else 422, answer)
