@@ -1,16 +1,20 @@
 """The graphs that this process can run: those named in the `SIGNOFF_GRAPHS` setting, and any registered by hand."""
 
+import sys
 import traceback
-from functools import cache
+from contextlib import suppress
+from functools import cache, reduce
 from importlib import import_module
 from typing import Any
 
 from django.conf import settings
+from pydantic import BaseModel
 
 from runner.errors import Invalid
 from runner.graph.builder import Graph
 from runner.graph.exceptions import GraphError
 
+QUESTION = "ask "  # begins the source of a question's call, where a tool's would stand
 _registered: dict[tuple[str, int], Graph[Any]] = {}
 
 
@@ -61,3 +65,18 @@ def _import(reference: str) -> Graph[Any]:
         cause = error if isinstance(error, GraphError) else f"{type(error).__name__}: {error}"
         raise GraphError(f"Could not load {reference}{place}: {cause}") from error
     return graph
+
+
+def source_of(model: object) -> str:
+    return f"{QUESTION}{model.__module__}:{model.__qualname__}" if isinstance(model, type) else ""
+
+
+def find_model(source: str) -> type[BaseModel] | None:
+    """The model of a question's answer, unless it is a local class, of which other processes have only the schema."""
+    loaded()
+    module, _, name = source.removeprefix(QUESTION).partition(":")
+    with suppress(KeyError, AttributeError):
+        found: object = reduce(getattr, name.split("."), sys.modules[module])
+        if isinstance(found, type) and issubclass(found, BaseModel):
+            return found
+    return None

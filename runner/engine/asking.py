@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from runner import registry
 from runner.errors import Invalid, TooLarge
 from runner.graph import encoding
 from runner.graph.actions import Action
@@ -50,7 +51,7 @@ def ask(journal: Journal, question: str, model: Any, rule: Rule, facts: Mapping[
         call = journal.ask(Kind.QUESTION, digest=encoding.digest([question, rule.role]))
         if is_new(call):
             journal.require_all_asked("asked a new question")
-            call.source, call.args = questions.source_of(model), {"question": question}
+            call.source, call.args = registry.source_of(model), {"question": question}
             schema = adapter.json_schema(by_alias=False)
             raise Paused([call], [QuestionRequest(call, question, schema, rule, complaint, _stored(facts))])
         if call.status != CallStatus.DONE:

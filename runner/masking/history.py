@@ -29,6 +29,9 @@ def tool_marks(source: str) -> tuple[Marks, Marks]:
     """Of the arguments, and of the result."""
     if not source:
         return NOTHING, NOTHING
+    if source.startswith(registry.QUESTION):
+        model = registry.find_model(source)
+        return NOTHING, sensitive.marks_of(model).inside("answer") if model else NOTHING
     tool = find_tool(source)
     return (tool.signature.argument_marks, tool.signature.result_marks) if tool else (EVERYTHING, EVERYTHING)
 

@@ -1,24 +1,17 @@
 """Checking the answer to a `ctx.ask` question, perhaps in a process that has never run its node."""
 
 import json
-from contextlib import suppress
-from functools import reduce
-from sys import modules
 from typing import Any
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from runner import registry
 from runner.errors import Invalid
 from runner.graph import encoding
 from runner.graph.encoding import Json
 from runner.models import Ticket
-
-
-def source_of(model: object) -> str:
-    return f"{model.__module__}:{model.__qualname__}" if isinstance(model, type) else ""
 
 
 def load(adapter: TypeAdapter[Any], answer: Json) -> Any:
@@ -31,20 +24,9 @@ def load(adapter: TypeAdapter[Any], answer: Json) -> Any:
 def checked(ticket: Ticket, answer: object) -> Json:
     """The answer as it was given: false, 0, "" and {} are answers like any other."""
     given = json.loads(encoding.dumps(encoding.loosely(answer)))
-    if model := _find_model(ticket.call.source):
+    if model := registry.find_model(ticket.call.source):
         load(TypeAdapter(model), given)
     elif problem := best_match(Draft202012Validator(ticket.schema).iter_errors(given)):
         place = ".".join(map(str, problem.absolute_path))
         raise Invalid(f"{place or 'The answer'}: {problem.message}", fields={place: problem.message})
     return given
-
-
-def _find_model(source: str) -> type[BaseModel] | None:
-    """With the model itself, its own validators can speak to the reviewer. A local class has only its schema."""
-    registry.loaded()
-    module, _, name = source.partition(":")
-    with suppress(KeyError, AttributeError):
-        found: object = reduce(getattr, name.split("."), modules[module])
-        if isinstance(found, type) and issubclass(found, BaseModel):
-            return found
-    return None

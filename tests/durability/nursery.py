@@ -5,10 +5,13 @@
 With PROVIDER_KIND, `issue_refund` is declared as for a provider that has fewer safeguards.
 """
 
+import gc
 import os
 import sys
+from contextlib import suppress
 from datetime import timedelta
 from importlib import import_module
+from pathlib import Path
 
 import django
 
@@ -18,6 +21,7 @@ def prepare():
     django.setup()
     for module in ("stripe", "console.management.commands.worker", "celery.worker.consumer", "kombu.transport.redis"):
         import_module(module)
+    from console.management.base import SignoffCommand
     from runner import registry
     from runner.workflows.refund.mail import email_customer
     from runner.workflows.refund.payments import issue_refund
@@ -32,6 +36,7 @@ def prepare():
     # An operator must wait this long before answering "did not happen".
     issue_refund.timeout = email_customer.timeout = timedelta(seconds=8)
     probes.install()
+    SignoffCommand._prepare_database = lambda self: None  # the cluster has migrated, and checking costs each birth
 
 
 def main(count, concurrency):
@@ -40,6 +45,13 @@ def main(count, concurrency):
 
     children = set()
     while True:
+        # What a worker had to import, its successors are born with.
+        for module in {name for path in Path().glob("*.modules") for name in path.read_text().split()} - set(
+            sys.modules
+        ):
+            with suppress(Exception):
+                import_module(module)
+        gc.freeze()
         while len(children) < count:
             if not (pid := os.fork()):
                 try:

@@ -4,10 +4,12 @@ A boundary is the moment just before or after a commit, or just before or after 
 `doom/RUN` holds the number of the boundary to die at. `passed/RUN` lists the boundaries, over all of its workers.
 """
 
+import fcntl
 import os
 import signal
+import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -28,6 +30,8 @@ def boundary(label):
         file.write(f"{time.time():.6f} {label}\n")
     if doom.exists() and int(doom.read_text()) == len(log.read_text().splitlines()):
         os.kill(os.getpid(), signal.SIGKILL)
+    if label in ("after ask_model", "after issue_refund") and not Path(f"{label}.modules").exists():
+        Path(f"{label}.modules").write_text(" ".join(sys.modules.copy()))  # for the nursery
 
 
 @contextmanager
@@ -37,6 +41,16 @@ def around(what):
     boundary(f"after {what}")
 
 
+@contextmanager
+def alone(run_id):
+    """A doubled message's failed claim would add boundaries to a doomed run, and shift the one that it dies at."""
+    doom = Path("doom", str(run_id))
+    with doom.open() if doom.exists() else nullcontext() as file:
+        if file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
 def install():
     advance, commit = engine.advance, BaseDatabaseWrapper.commit
 
@@ -44,7 +58,8 @@ def install():
         token = current_run.set(run_id)
         attempts.substitute.set(watched_tool)
         try:
-            advance(run_id)
+            with alone(run_id):
+                advance(run_id)
         finally:
             current_run.reset(token)
 

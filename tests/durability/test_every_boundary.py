@@ -7,6 +7,16 @@ from tests.support.programs import eventually
 MOST_BOUNDARIES = 80
 
 
+def doomed(cluster, boundaries):
+    """Start a refund of each order, whose worker will die at the given boundary. Returns the orders by run."""
+    cluster.redis.freeze()  # or a run could pass its boundary before it is doomed
+    orders = {cluster.ask(order): order for order in boundaries}
+    for run_id, order in orders.items():
+        (cluster.folder / "doom" / run_id).write_text(str(boundaries[order]))
+    cluster.redis.thaw()
+    return orders
+
+
 def finish(cluster, orders):
     """Play the reviewer and the operator until every run is done. Return the tools that each needed a person for."""
     needed = {order: set() for order in orders.values()}
@@ -22,7 +32,7 @@ def finish(cluster, orders):
         assert not orders.keys() & {run["id"] for run in cluster.otto.items("runs", status="failed")}
         return orders.keys() <= {run["id"] for run in cluster.otto.items("runs", status="done")}
 
-    eventually(attend, seconds=400, pause=0.3)
+    eventually(attend, seconds=400, pause=1)
     return needed
 
 
@@ -30,20 +40,15 @@ def finish(cluster, orders):
 def test_a_refund_is_paid_once_wherever_its_worker_is_killed(cluster, provider):
     names = [f"{provider}{number}" for number in range(MOST_BOUNDARIES)]
     cluster.add_orders(names)
-    cluster.start_workers(
-        count=3, concurrency=1, provider=provider
-    )  # one run a process, so each kill hits only its own
-    unharmed = cluster.ask(names[0])
+    # One run a process, so that each kill hits only its own.
+    cluster.start_workers(count=2, concurrency=1, provider=provider, SIGNOFF_LEASE_SECONDS="4")
+    (unharmed,) = doomed(cluster, {names[0]: 0})
     finish(cluster, {unharmed: names[0]})
     eventually(lambda: cluster.boundaries(unharmed)[-1][1] == "after commit")
     boundaries = [label for _, label in cluster.boundaries(unharmed)]
     assert {"before ask_model", "after issue_refund", "after email_customer"} <= set(boundaries)
 
-    cluster.redis.freeze()  # or a run could pass its boundary before it is doomed
-    orders = {cluster.ask(name): name for name in names[1 : len(boundaries) + 1]}
-    for number, run_id in enumerate(orders, 1):
-        (cluster.folder / "doom" / run_id).write_text(str(number))
-    cluster.redis.thaw()
+    orders = doomed(cluster, {names[number]: number for number in range(1, len(boundaries) + 1)})
     needed = finish(cluster, orders)
 
     eventually(lambda: cluster.nursery.output().count("died") == len(boundaries), what="a kill at each boundary")

@@ -25,7 +25,14 @@ class Command(SignoffCommand):
         return super().execute(*args, **options)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        logging.getLogger("signoff.alerts").disabled = True  # scenarios raise them on purpose
+        alerts = logging.getLogger("signoff.alerts")
+        alerts.disabled = True  # scenarios raise them on purpose
+        try:
+            self._judge(*args, **options)
+        finally:
+            alerts.disabled = False
+
+    def _judge(self, *args: Any, **options: Any) -> None:
         named = {registry.get(name).name for name in options["graphs"]}
         tally: Counter[str] = Counter()
         for (name, _), graph in sorted(registry.loaded().items()):

@@ -1,8 +1,10 @@
 from datetime import timedelta
+from typing import Annotated
 
 import pytest
 from pydantic import BaseModel, field_validator
 
+from runner import Sensitive, traces
 from runner.errors import Invalid
 from runner.testing import Harness
 from tests.support.graphs import line
@@ -71,3 +73,17 @@ def test_an_answer_that_only_the_node_can_fault_is_asked_for_again():
     harness.decide("answer", answer={"number": "12345678"})
     harness.drain()
     assert heard == [Local(number="12345678")]
+
+
+class Payee(BaseModel):
+    name: str
+    iban: Annotated[str, Sensitive]
+
+
+def test_only_the_sensitive_part_of_an_answer_is_masked():
+    harness = Harness(line(lambda state, ctx: {"value": ctx.ask("Who?", Payee, role="support")}))
+    run = harness.start()
+    harness.drain()
+    harness.decide("answer", answer={"name": "Maya Okafor", "iban": "XX9912345"})
+    harness.drain()
+    assert traces.state(run.row)["value"] == {"name": "Maya Okafor", "iban": "[masked]"}
