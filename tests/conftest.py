@@ -29,6 +29,8 @@ ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgresql"
 def pytest_collection_modifyitems(items):
     """Under `-n`, tests that share servers stay in one process, which starts them once."""
     for item in items:
+        if "db" in item.fixturenames and not item.get_closest_marker("django_db"):
+            item.add_marker(pytest.mark.django_db)  # so that `-m django_db` finds all that touch the database
         if item.path.parent.name in ("browser", "durability"):
             item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
 

@@ -13,6 +13,6 @@ class MonitoringConfig(AppConfig):
                 import opentelemetry.exporter.otlp.proto.http.trace_exporter  # noqa: F401
             except ImportError:
                 raise ImproperlyConfigured(
-                    "An OTLP endpoint is set, and exporting needs `pip install 'signoff[otel]'`. "
+                    "An OTLP endpoint is set, and exporting needs `pip install '.[otel]'`. "
                     "To go without, set OTEL_TRACES_EXPORTER=none."
                 ) from None

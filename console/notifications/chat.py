@@ -23,7 +23,7 @@ def check_settings() -> None:
         try:
             from apprise import Apprise
         except ImportError:
-            raise ImproperlyConfigured(f"{name} needs the `chat` extra: pip install 'signoff[chat]'.") from None
+            raise ImproperlyConfigured(f"{name} needs the `chat` extra: pip install '.[chat]'.") from None
         logging.getLogger("apprise").disabled = True  # it quotes URLs
         for number, url in enumerate(urls, 1):
             if not Apprise().add(url):

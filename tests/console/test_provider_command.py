@@ -108,4 +108,4 @@ def test_without_the_sdk_the_product_works_and_stripe_says_what_to_install(produ
     product.command("provider", "sandbox", "--tenant", "shop")
     refusal = product.command("provider", "stripe", "--tenant", "shop", check=False)
     assert refusal.returncode == 1
-    assert "pip install 'signoff[stripe]'" in refusal.stderr
+    assert "pip install '.[stripe]'" in refusal.stderr

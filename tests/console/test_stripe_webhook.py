@@ -186,7 +186,7 @@ def test_a_server_without_the_secret_trusts_nothing_and_says_why(stripe, failed,
 def test_a_server_without_the_sdk_says_what_to_install(stripe, failed, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "stripe", None)
     assert deliver(stripe.event("refund.failed", failed)).status_code == 400
-    assert "signoff[stripe]" in caplog.text
+    assert ".[stripe]" in caplog.text
 
 
 def test_a_served_installation_pays_through_stripe_and_hears_of_the_failure(stripe, product):

@@ -45,7 +45,7 @@ def test_a_bad_setting_stops_start_up_with_one_line(product, fake, name, value):
 
 
 def test_a_missing_extra_stops_start_up_with_one_line(product, fake, without_the_extra):
-    assert "signoff[model]" in only_line(product.command("check", check=False))
+    assert ".[model]" in only_line(product.command("check", check=False))
 
 
 def test_with_no_model_the_extra_is_not_needed(product, without_the_extra):

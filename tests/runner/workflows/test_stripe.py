@@ -316,7 +316,7 @@ def test_a_worker_without_the_sdk_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "stripe", None)
     call = the_call(decide(run))
     assert call.status == "pending"
-    assert "pip install 'signoff[stripe]'" in call.error
+    assert "pip install '.[stripe]'" in call.error
 
 
 @pytest.mark.parametrize("key", ["sk_live_QZXWsecretWXZQ", "sk_live_QZXW\nsecretWXZQ"])

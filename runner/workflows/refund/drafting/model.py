@@ -37,7 +37,7 @@ def require_usable(name: str) -> None:
     try:
         import pydantic_ai  # noqa: F401
     except ImportError:
-        raise ImproperlyConfigured("SIGNOFF_MODEL needs the `model` extra: pip install 'signoff[model]'.") from None
+        raise ImproperlyConfigured("SIGNOFF_MODEL needs the `model` extra: pip install '.[model]'.") from None
     if name.endswith(":"):
         raise ImproperlyConfigured(f"SIGNOFF_MODEL names a provider but no model: write one after {name!r}.")
     try:

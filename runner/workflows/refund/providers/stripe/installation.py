@@ -14,7 +14,7 @@ class NotSetUp(Exception):
 
 def require_sdk() -> None:
     if find_spec("stripe") is None:
-        raise NotSetUp("Stripe's SDK is not installed. Run `pip install 'signoff[stripe]'`.")
+        raise NotSetUp("Stripe's SDK is not installed. Run `pip install '.[stripe]'`.")
 
 
 def secret(variable: str) -> str:
