@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import DatabaseError, InterfaceError, OperationalError, connection
 
 from runner.models.run import Status
 from runner.store.halts import Halt, LeaseLost, Stopped
@@ -30,13 +30,16 @@ def failing_the_run(*, but: tuple[type[Exception], ...] = ()) -> Iterator[None]:
 
 
 def is_outage(error: BaseException) -> bool:
-    if not isinstance(error, OperationalError | InterfaceError):
+    if not isinstance(error, DatabaseError | InterfaceError):
         return False
     if connection.vendor == "sqlite":
         return "database is locked" in str(error)
-    # No code at all, or that of a lost connection, a deadlock, a full disk or a server that is stopping.
+    # By code and not by class: the end of a frozen worker's session (25P03) comes as an InternalError.
     code = getattr(error.__cause__, "sqlstate", None)
-    return code is None or code.startswith(("08", "25P03", "40", "53", "57P"))
+    if code is None:
+        return isinstance(error, OperationalError | InterfaceError)
+    # A lost connection, an ended session, a deadlock, a full disk, or a server that is stopping.
+    return bool(code.startswith(("08", "25P03", "40", "53", "57P")))
 
 
 def describe(error: BaseException) -> str:
