@@ -42,6 +42,14 @@ def lease() -> timedelta:
     return timedelta(seconds=getattr(settings, "SIGNOFF_LEASE_SECONDS", 10))
 
 
+def database_restarted_since(moment: datetime) -> bool:
+    if connection.vendor != "postgresql":
+        return False
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_postmaster_start_time() > %s", [moment])
+        return bool(cursor.fetchone()[0])
+
+
 def _read() -> _Reading:
     if connection.vendor != "postgresql":
         return _Reading(0, time.time(), time.monotonic())  # SQLite runs on this host

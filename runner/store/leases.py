@@ -91,8 +91,10 @@ def claim(run: Run) -> Lease | None:
 
 def revoke(run: Run) -> None:
     """Take a locked run from a worker that has stopped renewing its lease."""
-    if run.lapses + 1 < MOST_LAPSES:
-        moves.requeue(run, "worker_lost", lapses=run.lapses + 1)
+    # A restart of the database lapses leases whatever their nodes were doing, so it is held against no run.
+    lapses = run.lapses + (not clock.database_restarted_since(run.moved_at))
+    if lapses < MOST_LAPSES:
+        moves.requeue(run, "worker_lost", lapses=lapses)
         return
     message = f"Its worker died or froze {MOST_LAPSES} times in a row at the same step. Fix the cause, then resume it."
     moves.stop(run, Status.HELD, "crash_loop", message)

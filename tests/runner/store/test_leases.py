@@ -74,6 +74,19 @@ def test_only_lapses_in_a_row_without_progress_make_a_crash_loop(run, later):
     assert run.alerts.get().kind == "crash_loop"
 
 
+def test_a_lapse_across_a_restart_of_the_database_is_held_against_no_run(run, later):
+    if connection.vendor != "postgresql":
+        pytest.skip("SQLite has no server to restart. Run with TEST_DATABASE=postgresql.")
+    later(days=-365)  # so that each lease is taken before the server started
+    Run.objects.filter(pk=run.pk).update(lapses=leases.MOST_LAPSES - 1)
+
+    claim(run)
+    later(seconds=11)
+    sweeper.sweep()
+
+    assert (fresh(run).status, run.lapses) == ("queued", leases.MOST_LAPSES - 1)
+
+
 def test_an_ended_run_cannot_move(run):
     engine.advance(run.pk)
     with pytest.raises(AssertionError, match="cannot go from done to queued"):
