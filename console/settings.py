@@ -39,6 +39,7 @@ INSTALLED_APPS = [
     "console.monitoring",
     "console.notifications",
     "runner",
+    "runner.hosts",
     "runner.workflows.refund",
     "django.contrib.auth",
     "django.contrib.contenttypes",

@@ -5,7 +5,7 @@ from types import ModuleType
 
 from runner.graph.actions import Action, Call, Related, Report
 from runner.graph.builder import Budget, Graph
-from runner.graph.context import Context
+from runner.graph.context import Context, current
 from runner.graph.evals import Effect, Trajectory
 from runner.graph.exceptions import (
     CallFailed,
@@ -49,6 +49,7 @@ __all__ = [
     "TryLater",
     "append",
     "at_most",
+    "current",
     "effect",
     "observation",
 ]

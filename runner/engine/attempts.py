@@ -13,6 +13,7 @@ from typing import Any
 from runner.engine import threads
 from runner.graph import actions
 from runner.graph.actions import Action, collecting_effects
+from runner.graph.context import making_current
 from runner.graph.exceptions import TryLater
 from runner.graph.tools import Tool
 from runner.store import clock
@@ -78,7 +79,7 @@ def _call(
         # The last thing before the call: a worker that froze after committing its intent must not send on waking.
         if start_by and clock.now() >= start_by:
             raise TryLater("Not sent: its deadline had already passed.")
-        with collecting_effects():
+        with collecting_effects(), making_current(None):
             return Outcome(call, since, awaited(function(call, **args)))
     except (Halt, KeyboardInterrupt):
         raise

@@ -8,10 +8,12 @@ from typing import Any
 from uuid import UUID
 
 from runner.engine import shutdown, steps, stops, switching, versions
+from runner.engine.hosting import Hosted
 from runner.graph.builder import Graph
 from runner.models import Call, Run
 from runner.models.run import Status
 from runner.store import checkpoints, journal, leases, renewal
+from runner.store.checkpoints import Point
 from runner.store.halts import LeaseLost, Stopped, SwitchedOff
 from runner.store.leases import Lease
 
@@ -48,7 +50,7 @@ def _drive(lease: Lease, graph: Graph[Any], is_fresh: bool) -> None:
     if not is_fresh:
         lease.note(checkpoints.entry(lease.run, point, restored=True))
         recorded = journal.load(lease.run)
-    while following := steps.take(lease, graph, point, recorded):
+    while following := _take_step(lease, graph, point, recorded):
         if shutdown.has_begun():
             return lease.release("handover")
         if time.monotonic() > slice_ends:
@@ -57,6 +59,12 @@ def _drive(lease: Lease, graph: Graph[Any], is_fresh: bool) -> None:
         recorded = journal.load(lease.run) if following.step == point.step else []
         point = following
     return None
+
+
+def _take_step(lease: Lease, graph: Graph[Any], point: Point, recorded: list[Call]) -> Point | None:
+    if isinstance(graph, Hosted):
+        return graph.take_step(lease, point, recorded)
+    return steps.take(lease, graph, point, recorded)
 
 
 @contextmanager

@@ -51,7 +51,8 @@ def finish(lease: Lease, graph: Graph[Any], point: Point, rows: Sequence[models.
     with lease.locked() if graph.checks or end.alert else nullcontext():
         done = trace.entry(run, "graph", "done", stop_reason=end.reason)
         done.step = point.step
-        lease.write(*rows, done, **moves.changes(run, Status.DONE, end.reason, step=point.step, lapses=0))
+        ending = moves.changes(run, Status.DONE, end.reason, step=point.step, lapses=0)
+        lease.write(*rows, done, *moves.events(run, ending), **ending)
         # A webhook may have told them already.
         if end.alert and not run.fork_of and not run.alerts.filter(kind=end.reason).exists():
             alerts.alert(run, end.reason, f"{end.reason.replace('_', ' ').capitalize()}.", for_signers=True)

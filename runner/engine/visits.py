@@ -8,6 +8,7 @@ from runner.engine import failures
 from runner.engine.context import NodeContext
 from runner.graph.actions import collecting_effects
 from runner.graph.builder import Graph
+from runner.graph.context import making_current
 from runner.graph.exceptions import GraphError, NotApproved
 from runner.graph.state import Update
 from runner.masking import history, logs
@@ -37,7 +38,7 @@ def visit(lease: Lease, graph: Graph[Any], point: Point, node: str, recorded: Se
         (run.pk, run.epoch), history.state_marks(run), point.state, lambda: history.mask_of(run)
     )
     try:
-        with masked_logs, failures.failing_the_run(), collecting_effects() as built:
+        with masked_logs, failures.failing_the_run(), collecting_effects() as built, making_current(context):
             try:
                 done.update = graph.state.check_update(node, graph.nodes[node](graph.state.load(point.state), context))
                 for action in set(built) - context.used:

@@ -1,11 +1,14 @@
 """What a node may ask of the runner."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime, timedelta
 from typing import Any, Protocol, TypeVar
 from uuid import UUID
 
 from runner.graph.actions import Action
+from runner.graph.exceptions import GraphError
 from runner.graph.rules import Decision
 
 R = TypeVar("R")
@@ -47,3 +50,22 @@ class Context(Protocol):
 
     def now(self) -> datetime:
         """The time when the node first got here."""
+
+
+_current: ContextVar[Context | None] = ContextVar("current_context", default=None)
+
+
+def current() -> Context:
+    """The `ctx` of the node that is running, for code that was not handed one, such as a LangGraph node."""
+    if (context := _current.get()) is None:
+        raise GraphError("`runner.current()` works only inside a node that Signoff is running, and not in a tool.")
+    return context
+
+
+@contextmanager
+def making_current(context: Context | None) -> Iterator[None]:
+    token = _current.set(context)
+    try:
+        yield
+    finally:
+        _current.reset(token)

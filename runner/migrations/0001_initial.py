@@ -138,39 +138,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Alert",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("kind", runner.models.fields.ProseField()),
-                ("message", runner.models.fields.ProseField()),
-                ("for_signers", models.BooleanField(default=False)),
-                ("created_at", models.DateTimeField()),
-                ("settled_at", models.DateTimeField(null=True)),
-                (
-                    "run",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="alerts", to="runner.run"
-                    ),
-                ),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.tenant"
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["id"],
-            },
-        ),
-        migrations.AddField(
-            model_name="role",
-            name="tenant",
-            field=models.ForeignKey(
-                db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="roles", to="runner.tenant"
-            ),
-        ),
-        migrations.CreateModel(
             name="Call",
             fields=[
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
@@ -185,6 +152,7 @@ class Migration(migrations.Migration):
                             ("approval", "Approval"),
                             ("question", "Question"),
                             ("timer", "Timer"),
+                            ("signal", "Signal"),
                             ("clock", "Clock"),
                             ("branch", "Branch"),
                         ]
@@ -253,6 +221,65 @@ class Migration(migrations.Migration):
                         db_constraint=False,
                         db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="runner.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Alert",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", runner.models.fields.ProseField()),
+                ("message", runner.models.fields.ProseField()),
+                ("for_signers", models.BooleanField(default=False)),
+                ("created_at", models.DateTimeField()),
+                ("settled_at", models.DateTimeField(null=True)),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="alerts", to="runner.run"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.tenant"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.AddField(
+            model_name="role",
+            name="tenant",
+            field=models.ForeignKey(
+                db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="roles", to="runner.tenant"
+            ),
+        ),
+        migrations.CreateModel(
+            name="Event",
+            fields=[
+                ("id", models.UUIDField(default=runner.models.run.new_id, primary_key=True, serialize=False)),
+                ("epoch", models.BigIntegerField()),
+                ("status", models.TextField()),
+                ("stop_reason", runner.models.fields.ProseField()),
+                ("created_at", models.DateTimeField()),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="events", to="runner.run"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
                         to="runner.tenant",
                     ),
@@ -571,6 +598,51 @@ class Migration(migrations.Migration):
                         condition=models.Q(("snapshot__isnull", False)),
                         fields=["run", "step"],
                         name="checkpoint_snapshot",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Signal",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField()),
+                ("key", models.TextField(null=True)),
+                ("payload", runner.models.fields.JsonField(null=True)),
+                ("digest", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="signals",
+                        to="runner.run",
+                    ),
+                ),
+                (
+                    "taken_by",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="runner.call",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["run", "name", "id"], name="signal_by_run"),
+                    models.Index(
+                        condition=models.Q(("taken_by__isnull", False)), fields=["taken_by"], name="signal_by_call"
+                    ),
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("key__isnull", False)),
+                        fields=("run", "name", "key"),
+                        name="signal_key_once",
                     )
                 ],
             },

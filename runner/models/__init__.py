@@ -2,9 +2,11 @@ from runner.models.alert import Alert
 from runner.models.audit import AuditEntry
 from runner.models.call import Call
 from runner.models.checkpoint import Checkpoint
+from runner.models.event import Event
 from runner.models.notice import Notice
 from runner.models.people import Delegation, Member, Role, Tenant
 from runner.models.run import Run
+from runner.models.signal import Signal
 from runner.models.switch import Switch
 from runner.models.ticket import Signature, Ticket
 from runner.models.trace import TraceEntry
@@ -16,10 +18,12 @@ __all__ = [
     "Call",
     "Checkpoint",
     "Delegation",
+    "Event",
     "Member",
     "Notice",
     "Role",
     "Run",
+    "Signal",
     "Signature",
     "Switch",
     "Tenant",

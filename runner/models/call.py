@@ -12,6 +12,7 @@ class Kind(models.TextChoices):
     APPROVAL = "approval"  # ctx.approve
     QUESTION = "question"  # ctx.ask
     TIMER = "timer"  # ctx.sleep
+    SIGNAL = "signal"  # ctx.wait
     CLOCK = "clock"  # ctx.now
     BRANCH = "branch"  # a parallel node's update, kept until its siblings finish
 
@@ -20,7 +21,7 @@ CONSEQUENTIAL = [Kind.EFFECT, Kind.APPROVAL, Kind.QUESTION]  # a re-entered node
 
 
 class CallStatus(models.TextChoices):
-    WAITING = "waiting"  # for a ticket or a timer
+    WAITING = "waiting"  # for a ticket, a timer or a signal
     PENDING = "pending"  # certainly not done, and to be made at `due_at` or at once
     SENDING = "sending"  # the intent is committed, and its worker has not reported
     UNKNOWN = "unknown"  # a send's outcome was lost, and the runner is finding out

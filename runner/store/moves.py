@@ -10,14 +10,15 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
 from runner.graph.encoding import Json
-from runner.models import Run
+from runner.models import Event, Run
 from runner.models.call import CallStatus
-from runner.models.run import Status
+from runner.models.run import MOVING, Status
 from runner.store import alerts, clock, doubt, trace, wakeups
 
 MOVES: dict[str, set[str]] = {
@@ -69,7 +70,16 @@ def move(run: Run, status: str, reason: str = "", **fields: Any) -> bool:
     if not Run.objects.filter(pk=run.pk, epoch=run.epoch).update(**columns):
         return False
     vars(run).update(columns)
+    Event.objects.bulk_create(events(run, columns))
     return True
+
+
+def events(run: Run, columns: dict[str, Any]) -> list[Event]:
+    """The unsaved news of the move that `columns` make. Only a locked run stops, so it commits with that move."""
+    if columns["status"] in MOVING or run.fork_of or not getattr(settings, "SIGNOFF_WEBHOOKS", None):
+        return []
+    told = {name: columns[name] for name in ("epoch", "status", "stop_reason")}
+    return [Event(tenant_id=run.tenant_id, run_id=run.pk, created_at=columns["moved_at"], **told)]
 
 
 def stop(run: Run, status: str, reason: str, message: str, *, for_signers: bool = False, **detail: Json) -> None:
