@@ -32,6 +32,7 @@ COMMANDS = {
     "export-trace": "Send a run's trace to the OTLP endpoint",
     "switch": "Switch a graph, node, route or tool off or on",
     "gate": "Run the graphs' eval scenarios, as a release gate",
+    "stranded": "List the open runs that this code could not take up",
     "audit": "Verify or export the audit log",
     "purge": "Erase runs' content",
 }

@@ -19,7 +19,12 @@ RESUMES = {
     "resolved": "A call in doubt was resolved",
     "expired": "Nobody answered in time",
 }
-INTENTIONS = {"effect": "performed", "ticket": "asked a person to approve", "question": "asked a person a question"}
+INTENTIONS = {
+    "effect": "performed",
+    "ticket": "asked a person to approve",
+    "question": "asked a person a question",
+    "signal": "waited for a signal",
+}
 TOOL_MARKS = {
     "from_journal": "from the journal",
     "reconciled": "found by look-up",
@@ -56,7 +61,12 @@ def _parts(item: Item, detail: dict[str, Any]) -> list[object]:
         case "interrupt" if "ticket" in detail:
             return [f"{detail['action']}, for {detail['role']}"]
         case "interrupt":
-            return ["until" in detail and f"Until {detail['until'][:19]} UTC", detail.get("error")]
+            awaited = item.name == "signal" and f"For {detail['tool']}"
+            return [awaited, "until" in detail and f"Until {detail['until'][:19]} UTC", detail.get("error")]
+        case "resume" if item.name == "signal":
+            return [f"{detail['signal']} {'had already come' if detail.get('early') else 'was sent'}{by}"]
+        case "resume" if item.name == "upgraded":
+            return [f"Its state was upgraded from version {detail['from_version']} to {detail['to_version']}"]
         case "resume":
             return [RESUMES.get(item.name, _words(item.name)) + by, detail.get("comment")]
         case "eval":

@@ -33,6 +33,19 @@ def latest() -> dict[str, Graph[Any]]:
     return {name: graph for (name, _), graph in sorted(loaded().items())}
 
 
+def successor(name: str, version: int) -> Graph[Any] | None:
+    """What takes up a run of this version: that version, or else the highest with an upgrade from it."""
+    graphs = loaded()
+    if own := graphs.get((name, version)):
+        return own
+    heirs = [graph for graph in graphs.values() if graph.name == name and version in graph.upgrades]
+    return max(heirs, key=lambda graph: graph.version, default=None)
+
+
+def upgradable() -> set[tuple[str, int]]:
+    return {(graph.name, version) for graph in loaded().values() for version in graph.upgrades}
+
+
 def get(name: str) -> Graph[Any]:
     graphs = latest()
     if name not in graphs:

@@ -97,7 +97,8 @@ def _look_up_doubts(scope: Q) -> int:
 
 
 def _release_versions(scope: Q) -> int:
-    mine = reduce(or_, (Q(graph=name, version=version) for name, version in registry.loaded()), Q(pk=None))
+    known = registry.loaded().keys() | registry.upgradable()
+    mine = reduce(or_, (Q(graph=name, version=version) for name, version in known), Q(pk=None))
     held = Run.objects.filter(scope, mine, status=Status.HELD, stop_reason="version_missing")
 
     def release(run: Run) -> None:

@@ -97,7 +97,8 @@ class Sweeping(threading.Thread):
     def _sweep(self) -> bool:
         if time.monotonic() > self._beat_at:
             now = clock.now()
-            Worker(self.worker_name, graphs=sorted(registry.loaded()), seen_at=now).save()
+            graphs, upgrades = sorted(registry.loaded()), sorted(registry.upgradable())
+            Worker(self.worker_name, graphs=graphs, upgrades=upgrades, seen_at=now).save()
             Worker.objects.filter(seen_at__lt=now - timedelta(days=1)).delete()
             self._beat_at = time.monotonic() + HEARTBEAT_SECONDS
         return sweeper.sweep()

@@ -6,7 +6,7 @@ from console import listing
 from console.api.auth import Request
 from console.api.errors import responses
 from console.api.paging import Page, Paging
-from console.api.schemas import NewFork, NewRun, RunDetail, RunSummary, TraceItem
+from console.api.schemas import NewFork, NewRun, NewSignal, RunDetail, RunSummary, SignalOut, TraceItem
 from console.investigating import edits
 from console.investigating.search import Search
 from runner import people, runs, traces
@@ -73,6 +73,14 @@ def fork_run(request: Request, run_id: str, body: NewFork = NewFork()) -> Status
     """Needs the operator or admin role. The fork is a dry run: it ends at its first effect or ticket."""
     edits.refuse_masked(body.state or {})
     return Status(201, _detail(runs.fork(run_id, by=request.auth, step=body.step, state=body.state), request.auth))
+
+
+@router.post("/runs/{run_id}/signals/{name}", response=responses({200: SignalOut, 201: SignalOut}, 403, 404, 409, 413))
+def signal_run(request: Request, run_id: str, name: str, body: NewSignal = NewSignal()) -> Status[SignalOut]:  # noqa: B008
+    """For the run's requester or an operator. It is kept until the run waits for it. A repeated key gives 200."""
+    sent = runs.signal(run_id, name, body.payload, by=request.auth, key=body.key)
+    shown = SignalOut(run=sent.run_id, name=sent.name, key=sent.key, created_at=sent.created_at)
+    return Status(200 if sent.is_repeat else 201, shown)
 
 
 def _detail(run: Run, reader: Member) -> RunDetail:

@@ -27,6 +27,11 @@ class NewFork(Body):
     state: dict[str, Any] | None = Field(None, description="Fields to replace whole. None may hold a masked value.")
 
 
+class NewSignal(Body):
+    payload: Any = Field(None, description="It must fit the model that the run's `ctx.wait` names.")
+    key: str | None = Field(None, description="Unique per run and name. Sending it again stores nothing.")
+
+
 class NewDecision(Body):
     decision: Literal["approve", "reject", "request_changes", "answer"]
     resume_token: str = Field(description="Names the version of the ticket that the reviewer saw.")
@@ -71,6 +76,13 @@ class RunDetail(RunSummary):
     error: str | None
     tokens: int
     cost: str
+
+
+class SignalOut(BaseModel):
+    run: UUID
+    name: str
+    key: str | None
+    created_at: datetime
 
 
 class TraceItem(BaseModel):

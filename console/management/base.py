@@ -66,3 +66,8 @@ def find_member(tenant: str, name: str) -> Member:
 def progress(items: Iterable[T], doing: str, unit: str = "rows") -> Iterable[T]:
     """A bar on standard error, once the work has lasted long enough to need one."""
     return tqdm(items, desc=doing, unit=f" {unit}", delay=0.5, mininterval=0.5, leave=False)
+
+
+def printable(line: str) -> str:
+    """A customer's text must not steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in line)

@@ -29,7 +29,12 @@ TONES = {
     "warn": ("held", "unknown", "changes_requested"),
     "info": ("queued", "running", "waiting", "open", "pending"),
 }
-STOP_REASONS = {"human_interrupt": "For sign-off", "timer": "For a timer", "retry": "To try again"}
+STOP_REASONS = {
+    "human_interrupt": "For sign-off",
+    "timer": "For a timer",
+    "signal": "For a signal",
+    "retry": "To try again",
+}
 
 
 @register.filter

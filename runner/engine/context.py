@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, TypeVar
 from uuid import UUID
 
-from runner.engine import asking, effects, failures, observations, results, shutdown, timers
+from runner.engine import asking, effects, failures, observations, results, shutdown, signals, timers
 from runner.engine.dry_runs import WouldAct
 from runner.graph.actions import Action
 from runner.graph.builder import Budget
@@ -75,6 +75,11 @@ class NodeContext:
                 self._journal, question, model, Rule(role, expires_in=expires_in), facts or {}
             )
             return answer
+
+    def wait(self, signal: str, model: type[R], *, timeout: timedelta | None = None) -> R | None:
+        with self._guard():
+            payload: R | None = signals.wait(self._lease, self._journal, signal, model, timeout)
+            return payload
 
     def sleep(self, delta: timedelta) -> None:
         with self._guard():

@@ -44,8 +44,7 @@ def advance(run_id: UUID) -> None:
 
 def _drive(lease: Lease, graph: Graph[Any], is_fresh: bool) -> None:
     slice_ends = time.monotonic() + SLICE_SECONDS
-    point = checkpoints.read(lease.run)
-    versions.require_fit(graph, point)
+    point = versions.take_up(lease, graph, checkpoints.read(lease.run))
     recorded: list[Call] = []
     if not is_fresh:
         lease.note(checkpoints.entry(lease.run, point, restored=True))

@@ -21,6 +21,13 @@ class WouldAct(Halt):
         self.would = [_described(run, kind, request) for request in requests]
 
 
+class WouldWait(WouldAct):
+    """Nobody sends a fork signals."""
+
+    def __init__(self, signal: str) -> None:
+        self.would = [{"kind": "signal", "tool": "", "args": {"signal": signal}, "verdict": f"Wait for `{signal}`."}]
+
+
 def end(lease: Lease, graph: Graph[Any], point: Point, halts: Sequence[WouldAct]) -> None:
     with lease.locked() as run:
         moves.move(run, Status.DONE, "dry_run")

@@ -19,6 +19,8 @@ from runner.store.halts import Paused, Stopped
 from runner.store.leases import Lease
 from runner.tickets import opening
 
+_WEIGHTIEST_FIRST = ["human_interrupt", "signal", "retry", "timer"]
+
 
 def park(lease: Lease, graph: Graph[Any], point: Point, pauses: Sequence[Paused]) -> bool:
     """Open the tickets and let go of the run. False if a wait has already ended, and the run should go on.
@@ -34,11 +36,12 @@ def park(lease: Lease, graph: Graph[Any], point: Point, pauses: Sequence[Paused]
         if doubted := next((call for call in waits if call.status == CallStatus.IN_DOUBT), None):
             message = f"Nobody knows whether `{doubted.tool}` happened. Ask its provider about the key {doubted.key}."
             return moves.move(run, Status.HELD, "in_doubt", error=message, lapses=0)
-        timed = [call for call in waits if call.due_at]
-        for call in timed:
-            trace.record(run, "interrupt", _reason(call), until=str(call.due_at), tool=call.tool)
-        reason = "human_interrupt" if len(timed) < len(waits) else _reason(timed[0])
-        due_at = min((call.due_at for call in timed if call.due_at), default=None)
+        reasons = list(map(_reason, waits))
+        for call, reason in zip(waits, reasons, strict=True):
+            if reason != "human_interrupt":  # a ticket has its own entry
+                trace.record(run, "interrupt", reason, until=call.due_at and str(call.due_at), tool=call.tool)
+        reason = min(reasons, key=_WEIGHTIEST_FIRST.index)
+        due_at = min((call.due_at for call in waits if call.due_at), default=None)
         moves.move(run, Status.WAITING, reason, due_at=due_at, lapses=0)
         if reason == "human_interrupt":
             evals.record(run, graph, point)
@@ -78,7 +81,9 @@ def _still_waits(call: Call) -> bool:
 
 
 def _reason(call: Call) -> str:
-    return "timer" if call.kind == Kind.TIMER else "retry"
+    if call.kind in (Kind.TIMER, Kind.SIGNAL):
+        return call.kind
+    return "retry" if call.due_at else "human_interrupt"
 
 
 def _blame_calls(run: Run, error: BaseException | None) -> None:

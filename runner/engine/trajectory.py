@@ -37,7 +37,8 @@ class StoredTrajectory(Generic[S]):
     def state_at(self, checkpoint: int) -> S:
         if self._point and self._point.step == checkpoint:
             return self.state
-        return self._graph.state.load(checkpoints.read(self._run, checkpoint).state)
+        point = checkpoints.read(self._run, checkpoint)
+        return self._graph.state.load(self._graph.upgraded(point.state, point.version))
 
     @cached_property
     def route(self) -> tuple[str, ...]:

@@ -1,5 +1,7 @@
-"""Whether this worker's code can take up a stored run."""
+"""Whether this process's code can take up a stored run, as it is or through an upgrade."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -8,41 +10,77 @@ from pydantic import ValidationError
 from runner import registry
 from runner.errors import Invalid
 from runner.graph.builder import Graph
+from runner.graph.exceptions import GraphError
 from runner.models import Run, Worker
+from runner.models.call import Kind
 from runner.models.run import Status
-from runner.store import clock, moves
+from runner.store import checkpoints, clock, moves, trace
 from runner.store.checkpoints import Point
 from runner.store.halts import Stopped
+from runner.store.leases import Lease
 
 ALIVE = timedelta(seconds=20)  # since a worker's last heartbeat
 
 
 def graph_for(run: Run) -> Graph[Any] | None:
-    """The run's own version of its graph. Without it, the run is left for a worker that has it, or held."""
-    if graph := registry.loaded().get((run.graph, run.version)):
+    """The graph to go on with. Without one, the run is left for a worker that has one, or held."""
+    graph = registry.successor(run.graph, run.version)
+    if graph and graph.version == run.version:
         return graph
-    workers = Worker.objects.filter(seen_at__gt=clock.now() - ALIVE)
-    if not any([run.graph, run.version] in worker.graphs for worker in workers):
+    wanted, workers = [run.graph, run.version], Worker.objects.filter(seen_at__gt=clock.now() - ALIVE)
+    if any(wanted in worker.graphs for worker in workers):
+        return graph if graph and not misfit(graph, checkpoints.read(run), run.version) else None
+    if graph is None and not any(wanted in worker.upgrades for worker in workers):
         with moves.locked(run.pk) as current:
-            if current.status == Status.QUEUED:
+            if current.status == Status.QUEUED and current.version == run.version:
                 message = f"No worker has version {run.version} of `{run.graph}`. It will go on when one has."
                 moves.stop(current, Status.HELD, "version_missing", message)
-    return None
+    return graph
 
 
-def require_fit(graph: Graph[Any], point: Point) -> None:
-    """Hold a run whose graph has changed under it, rather than drop what the new code does not know."""
-    problems = [f"has no state field `{name}`" for name in graph.state.unknown_fields(point.state)]
-    pending = (*point.position.nodes, *point.position.joins)
-    problems += [f"has no node `{node}`" for node in pending if node not in graph.nodes]
-    try:
-        graph.state.load(point.state)
-    except ValidationError as error:
-        problems.append(f"refuses the stored state ({Invalid.from_validation(error)})")
-    if problems:
-        raise Stopped(
-            Status.HELD,
-            "diverged",
-            f"Version {graph.version} of `{graph.name}` has changed since this run's checkpoint: it "
-            f"{' and '.join(problems)}. Restore it and resume the run. Give changed code a new version.",
+def take_up(lease: Lease, graph: Graph[Any], point: Point) -> Point:
+    """The point as `graph` knows it. A run that does not fit is held, rather than lose what the code does not know."""
+    run = lease.run
+    if problem := misfit(graph, point, run.version):
+        raise Stopped(Status.HELD, "diverged", problem)
+    if graph.version == run.version:
+        return point
+    upgraded, was = replace(point, state=graph.upgraded(point.state, run.version), version=graph.version), run.version
+    marked = sorted({*(run.sensitive_fields or ()), *graph.sensitive_fields})
+    with lease.locked():
+        # The step keeps its number, since the keys of its calls and tickets are derived from it.
+        checkpoints.restate(run, graph, upgraded)
+        # Their updates name the old fields. The nodes are entered again, and their calls come from the journal.
+        run.calls.filter(step=run.step, kind=Kind.BRANCH).delete()
+        entry = trace.entry(run, "resume", "upgraded", from_version=was, to_version=graph.version)
+        lease.write(entry, version=graph.version, upgraded_from=was, sensitive_fields=marked or None)
+    return upgraded
+
+
+def misfit(graph: Graph[Any], point: Point, version: int) -> str:
+    """Why `graph` cannot go on from a point that `version` stored, and what to do. Empty if it can."""
+    problems = " and ".join(_problems(graph, point, version))
+    if not problems:
+        return ""
+    if version == graph.version:
+        return (
+            f"Version {version} of `{graph.name}` has changed since this run's checkpoint: it {problems}. "
+            "Restore it and resume the run. Give changed code a new version."
         )
+    return (
+        f"Version {graph.version} of `{graph.name}` cannot take this run over from version {version}: it {problems}. "
+        f"Fix the upgrade or load version {version} again, and resume the run."
+    )
+
+
+def _problems(graph: Graph[Any], point: Point, version: int) -> Iterator[str]:
+    pending = (*point.position.nodes, *point.position.joins)
+    yield from (f"has no node `{node}`" for node in pending if node not in graph.nodes)
+    try:
+        state = graph.upgraded(point.state, version)
+        yield from (f"has no state field `{name}`" for name in graph.state.unknown_fields(state))
+        graph.state.load(state)
+    except ValidationError as error:
+        yield f"refuses the stored state ({Invalid.from_validation(error)})"
+    except GraphError as error:
+        yield f"cannot upgrade the state ({error})"

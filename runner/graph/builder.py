@@ -5,19 +5,22 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Generic, TypeVar, overload
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from runner.graph import sensitive, validation
+from runner.errors import Invalid
+from runner.graph import encoding, sensitive, validation, zones
 from runner.graph.context import Context
 from runner.graph.evals import Trajectory
 from runner.graph.exceptions import GraphError
 from runner.graph.routes import Choice, Routes, Target
 from runner.graph.scenarios import Scenario
-from runner.graph.state import StateSchema, Update
+from runner.graph.state import StateSchema, Stored, Update
 
 S = TypeVar("S", bound=BaseModel)
 Node = Callable[[S, Context], Update | None]
 Check = Callable[[Trajectory[S]], str | None]
+Upgrade = Callable[[dict[str, Any]], Mapping[str, Any]]
+U = TypeVar("U", bound=Upgrade)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +70,7 @@ class Graph(Generic[S]):
         self.nodes: dict[str, Node[S]] = {}
         self.routes = Routes()
         self.checks: dict[str, Check[S]] = {}
+        self.upgrades: dict[int, Upgrade] = {}
         self.scenarios: dict[str, Scenario] = {}
 
     @overload
@@ -102,6 +106,44 @@ class Graph(Generic[S]):
         if self.checks.setdefault(function.__name__, function) is not function:
             raise GraphError(f"Graph `{self.name}` already has a check `{function.__name__}`.")
         return function
+
+    def upgrade(self, *, from_version: int) -> Callable[[U], U]:
+        """Register a function that turns the state `dict` of an earlier version into this version's.
+
+        A worker that does not have a run's own version then takes the run over with this one.
+        """
+        if not isinstance(from_version, int) or not 1 <= from_version < self.version:
+            raise GraphError(f"Version {self.version} of `{self.name}` cannot upgrade from version {from_version!r}.")
+
+        def register(function: U) -> U:
+            if self.upgrades.setdefault(from_version, function) is not function:
+                raise GraphError(f"Graph `{self.name}` already has an upgrade from version {from_version}.")
+            return function
+
+        return register
+
+    def upgraded(self, stored: Stored, version: int) -> Stored:
+        """A state that `version` stored, as this version stores it. With no upgrade from there, it is unchanged."""
+        if version not in self.upgrades:
+            return stored
+        try:
+            values = self.upgrades[version](zones.restore(encoding.copy(stored)))
+        except Exception as error:
+            raise GraphError(f"The upgrade from version {version} raised {type(error).__name__}: {error}") from error
+        if not isinstance(values, Mapping):
+            raise GraphError(f"The upgrade from version {version} must return the state as a dict.")
+        if unknown := self.state.unknown_fields(values):
+            raise GraphError(f"The upgrade from version {version} left `{unknown[0]}`, which is not a field.")
+        try:
+            return self.state.store(values)
+        except ValidationError as error:
+            cause = Invalid.from_validation(error)
+            raise GraphError(f"The upgrade from version {version} gave a state that does not fit: {cause}") from None
+
+    @property
+    def sensitive_fields(self) -> list[str]:
+        marks = sensitive.marks_of(self.state.model, self.input)
+        return [name for name in self.state.model.model_fields if marks.field(name)]
 
     def add_scenarios(self, *scenarios: Scenario) -> None:
         """Declare how the graph must behave. `signoff gate` plays them."""

@@ -45,6 +45,9 @@ class Context(Protocol):
     ) -> R | None:
         """Wait for someone with `role` to fill in `model`, or any type that Pydantic knows. None at the deadline."""
 
+    def wait(self, signal: str, model: type[R], *, timeout: timedelta | None = None) -> R | None:
+        """Take the oldest signal of this name, waiting for one if need be. None at the deadline."""
+
     def sleep(self, delta: timedelta) -> None:
         """Wait, holding no worker."""
 

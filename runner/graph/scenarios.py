@@ -56,6 +56,14 @@ class Answer(Move):
 
 
 @dataclass(frozen=True)
+class Signal(Move):
+    """The run is sent what `ctx.wait` waits for."""
+
+    name: str
+    payload: object = None
+
+
+@dataclass(frozen=True)
 class Resolve(Move):
     """An operator answers for the one call that is in doubt."""
 

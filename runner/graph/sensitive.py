@@ -89,14 +89,14 @@ def note(marks: Marks, stored: Json) -> None:
         tell(marks, stored)
 
 
-def marks_of(*models: type[BaseModel]) -> Marks:
-    """A field is sensitive if any of the models marks it."""
-    return _of_models(models)
+def marks_of(*models: type[BaseModel], also: Sequence[str] | None = None) -> Marks:
+    """A field is sensitive if any of the models marks it, or if it is named in `also`."""
+    return _of_models(models, tuple(also or ()))
 
 
 @cache
-def _of_models(models: tuple[type[BaseModel], ...]) -> Marks:
-    return Marks(*models)
+def _of_models(models: tuple[type[BaseModel], ...], also: tuple[str, ...]) -> Marks:
+    return Marks(*models, fields=dict.fromkeys(also, Sensitive))
 
 
 def _forms(annotation: Any) -> Iterator[object]:

@@ -1,4 +1,4 @@
-"""Gathering the sensitive values that runs have ever held. What is not loaded counts as sensitive throughout."""
+"""Gathering the sensitive values that runs have ever held. A tool that is not loaded counts as sensitive throughout."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -22,7 +22,10 @@ from runner.models.trace import EntryKind
 
 def state_marks(run: Run) -> Marks:
     graph = registry.loaded().get((run.graph, run.version))
-    return sensitive.marks_of(graph.state.model, graph.input) if graph else EVERYTHING
+    if graph is None:
+        return EVERYTHING if run.sensitive_fields else NOTHING
+    # Earlier checkpoints of an upgraded run have a shape that no loaded model describes.
+    return sensitive.marks_of(graph.state.model, graph.input, also=run.sensitive_fields if run.upgraded_from else ())
 
 
 def tool_marks(source: str) -> tuple[Marks, Marks]:
@@ -63,6 +66,10 @@ def masks_of(runs: Collection[Run]) -> dict[UUID, Mask]:
     for run_id, changes in _checkpoints(marked, {marks for found in heirs.values() for _, marks in found}):
         for mask, marks in heirs[run_id]:
             mask.learn_changes(marks, changes)
+    upgraded = Checkpoint.objects.filter(run_id__in=marked, run__upgraded_from__isnull=False, snapshot__isnull=False)
+    for run_id, snapshot in upgraded.values_list("run_id", "snapshot"):  # an upgrade's values are in no changes
+        for mask, marks in heirs[run_id]:
+            mask.learn(marks, snapshot)
     for run_id, result in Call.objects.filter(run_id__in=marked, kind=Kind.BRANCH).values_list("run_id", "result"):
         for mask, marks in heirs[run_id]:
             mask.learn(marks, result and result["update"])
@@ -83,7 +90,7 @@ def _checkpoints(run_ids: list[UUID], marks: Collection[Marks]) -> Iterable[tupl
 
 def _sources(runs: Collection[Run]) -> Iterator[tuple[Run, Run]]:
     """Each run with itself, and with those whose state it began from: its origins, and its thread's earlier runs."""
-    known = Run.objects.only("tenant_id", "graph", "version", "thread", "fork_of", "created_at")
+    known = Run.objects.defer("title", "error")
     pairs = latest = [(run, run) for run in runs]
     while wanted := {source.fork_of for _, source in latest if source.fork_of}:
         origins = known.in_bulk(wanted)

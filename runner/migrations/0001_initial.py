@@ -35,6 +35,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("name", models.TextField(primary_key=True, serialize=False)),
                 ("graphs", runner.models.fields.JsonField()),
+                ("upgrades", runner.models.fields.JsonField(default=list)),
                 ("seen_at", models.DateTimeField()),
             ],
         ),
@@ -69,6 +70,8 @@ class Migration(migrations.Migration):
                 ("id", models.UUIDField(default=runner.models.run.new_id, primary_key=True, serialize=False)),
                 ("graph", models.TextField()),
                 ("version", models.PositiveIntegerField()),
+                ("upgraded_from", models.PositiveIntegerField(null=True)),
+                ("sensitive_fields", runner.models.fields.JsonField(null=True)),
                 ("key", models.TextField(null=True)),
                 ("thread", models.TextField(null=True)),
                 ("input_digest", models.TextField()),

@@ -6,7 +6,7 @@ from uuid import UUID
 from django.db import models
 from django.db.models import Q
 
-from runner.models.fields import AmountField, ProseField
+from runner.models.fields import AmountField, JsonField, ProseField
 from runner.models.people import Member, Tenant
 
 
@@ -44,6 +44,9 @@ class Run(models.Model):
     tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+", db_index=False)
     graph = models.TextField()
     version = models.PositiveIntegerField()
+    upgraded_from = models.PositiveIntegerField(null=True)
+    # The state's fields that any of its versions marked, for when that version's code has gone.
+    sensitive_fields = JsonField(null=True)
     key = models.TextField(null=True)  # noqa: DJ001 - NULLs do not collide in the unique constraint
     thread = models.TextField(null=True)  # noqa: DJ001
     input_digest = models.TextField()

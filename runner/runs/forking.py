@@ -36,7 +36,7 @@ def fork(
 
 
 def _copy(origin: Run, member: Member, step: int | None, state: Mapping[str, object]) -> Run:
-    graph = registry.loaded().get((origin.graph, origin.version))
+    graph = registry.successor(origin.graph, origin.version)
     if graph is None or origin.erased_at:
         why = "Its content was erased." if origin.erased_at else f"Version {origin.version} of its graph is not loaded."
         raise Conflict(f"The run cannot be forked. {why}", code="cannot_fork")
@@ -46,14 +46,15 @@ def _copy(origin: Run, member: Member, step: int | None, state: Mapping[str, obj
     if not point.position.nodes:
         raise Invalid(f"The run had ended at checkpoint {point.step}. Choose an earlier one.")
     try:
-        edited = graph.state.replace(point.state, state)
+        edited = graph.state.replace(graph.upgraded(point.state, point.version), state)
     except GraphError as error:
         raise Invalid(str(error)) from None
     now = clock.now()
     run = Run(
         tenant_id=origin.tenant_id,
         graph=origin.graph,
-        version=origin.version,
+        version=graph.version,
+        sensitive_fields=graph.sensitive_fields or None,
         title=origin.title,
         order=origin.order,
         requester=member,

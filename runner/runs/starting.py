@@ -11,6 +11,7 @@ from runner import people, registry
 from runner.errors import Conflict, Forbidden, Invalid
 from runner.graph import encoding, sensitive
 from runner.graph.builder import Graph
+from runner.graph.exceptions import GraphError
 from runner.graph.routes import START, Position
 from runner.graph.state import Stored
 from runner.models import Checkpoint, Member, Run, Tenant, TraceEntry
@@ -89,6 +90,7 @@ def new_run(graph: Graph[Any], request: BaseModel, tenant: Tenant, key: str | No
         tenant=tenant,
         graph=graph.name,
         version=graph.version,
+        sensitive_fields=graph.sensitive_fields or None,
         key=checked_name("key", key),
         input_digest=_digest(request),
         title=graph.title(request)[:LONGEST_NAME],
@@ -167,12 +169,23 @@ def first_state(graph: Graph[Any], request: BaseModel, run: Run) -> Stored:
         if run.requester and run.requester.pk != last.requester_id and not run.requester.oversees:
             # Its state would show them a colleague's run.
             raise Conflict(f"Thread {run.thread!r} is someone else's.", code="thread_busy")
-        inherited = state(last)
-        if last.graph != graph.name or graph.state.unknown_fields(inherited):
-            raise Conflict(f"Thread {run.thread!r} holds the state of {last.graph} version {last.version}.")
+        inherited = _inherited(graph, last)
         return graph.state.merge(inherited, [(START, {name: values[name] for name in request.model_fields_set})])
     except ValidationError as error:
         raise Invalid.from_validation(error) from None
+
+
+def _inherited(graph: Graph[Any], last: Run) -> Stored:
+    holds = f"Thread {last.thread!r} holds the state of {last.graph} version {last.version}"
+    if last.graph != graph.name:
+        raise Conflict(f"{holds}.")
+    try:
+        inherited = graph.upgraded(state(last), last.version)
+    except GraphError as error:
+        raise Conflict(f"{holds}. {error}") from None
+    if unknown := graph.state.unknown_fields(inherited):
+        raise Conflict(f"{holds}. Version {graph.version} has no `{unknown[0]}`, and no upgrade from there.")
+    return inherited
 
 
 def _last_in_thread(run: Run) -> Run | None:

@@ -30,6 +30,7 @@ class Point:
     position: Position
     unread: int = 0  # bytes of changes that a reader must apply to the last snapshot
     weigh_at: int = _SNAPSHOT_AFTER_BYTES  # the value of `unread` at which a snapshot is next considered
+    version: int = 0  # of the graph that stored it
 
 
 def first(run: Run, graph: Graph[Any], state: Stored, position: Position) -> tuple[Checkpoint, TraceEntry]:
@@ -50,17 +51,26 @@ def after(
         weigh_at = max(_SNAPSHOT_AFTER_BYTES, 4 * len(encoding.dumps(state)))
         if unread > weigh_at:
             unread, snapshot = 0, state
-    point = Point(last.step + 1, state, position, unread, weigh_at)
+    point = Point(last.step + 1, state, position, unread, weigh_at, graph.version)
     row = Checkpoint(
         run_id=run.pk,
         step=point.step,
         changes=changed,
         snapshot=snapshot,
         position=store_position(position),
-        versions={"format": FORMAT, "graph": graph.version} | ({"labels": graph.versions} if graph.versions else {}),
+        versions=_versions(graph),
         created_at=clock.now(),
     )
     return point, row, entry(run, point)
+
+
+def restate(run: Run, graph: Graph[Any], point: Point) -> None:
+    """Store an upgraded state at its own step, as a snapshot. What that step had changed stays on record."""
+    run.checkpoints.filter(step=point.step).update(snapshot=point.state, versions=_versions(graph))
+
+
+def _versions(graph: Graph[Any]) -> Json:
+    return {"format": FORMAT, "graph": graph.version} | ({"labels": graph.versions} if graph.versions else {})
 
 
 def entry(run: Run, point: Point, **detail: Json) -> TraceEntry:
@@ -76,18 +86,18 @@ def read(run: Run, step: int | None = None) -> Point:
     snapshots = history.filter(snapshot__isnull=False).order_by("-step").values("step")
     if step * _ROW_BYTES > _SNAPSHOT_AFTER_BYTES:  # a short history is quicker to read than to search
         history = history.filter(step__gte=Coalesce(Subquery(snapshots[:1]), 0))
-    rows = list(history.order_by("step").values_list("step", "changes", "snapshot", "position"))
+    rows = list(history.order_by("step").values_list("step", "changes", "snapshot", "position", "versions"))
     if not rows or rows[-1][0] != step:
         raise Missing(f"The run has no checkpoint {step}.")
     state: Stored = {}
     unread = 0
-    for _, changed, snapshot, _ in rows:
+    for _, changed, snapshot, *_ in rows:
         if snapshot is None:
             unread += len(encoding.dumps(changed)) + _ROW_BYTES
             changes.apply(state, changed)
         else:
             state, unread = snapshot, 0
-    return Point(step, state, load_position(rows[-1][3]), unread)
+    return Point(step, state, load_position(rows[-1][3]), unread, version=rows[-1][4].get("graph", run.version))
 
 
 def store_position(position: Position) -> Json:

@@ -145,6 +145,11 @@ class Harness(Generic[S]):
             if by or not ticket.is_open:
                 return ticket
 
+    def signal(self, run: RunView[S], name: str, payload: object = None, *, key: str | None = None) -> None:
+        """Send the run a signal."""
+        with self.inside():
+            runs.signal(run.id, name, payload, key=key)
+
     def resolve(self, outcome: str, result: object = None, *, run: RunView[S] | None = None) -> None:
         """Answer, as an operator, for the one call that is in doubt, or the one of `run`."""
         operator = self.member("operator")

@@ -60,6 +60,8 @@ class _Performance:
                 harness.decide("request_changes", self._ticket(move), comment=move.comment)
             case scenarios.Answer():
                 harness.decide("answer", self._ticket(move), answer=move.answer)
+            case scenarios.Signal():
+                harness.signal(self._run(move), move.name, move.payload)
             case scenarios.Resolve():
                 harness.resolve(move.outcome, move.result, run=self._run(move))
             case scenarios.Wait():

@@ -1,4 +1,4 @@
-"""Checking the answer to a `ctx.ask` question, perhaps in a process that has never run its node."""
+"""Checking the answer to `ctx.ask` or `ctx.wait`, perhaps in a process that has never run its node."""
 
 import json
 from typing import Any
@@ -24,9 +24,14 @@ def load(adapter: TypeAdapter[Any], answer: Json) -> Any:
 def checked(ticket: Ticket, answer: object) -> Json:
     """The answer as it was given: false, 0, "" and {} are answers like any other."""
     given = json.loads(encoding.dumps(encoding.loosely(answer)))
-    if model := registry.find_model(ticket.call.source):
-        load(TypeAdapter(model), given)
-    elif problem := best_match(Draft202012Validator(ticket.schema).iter_errors(given)):
-        place = ".".join(map(str, problem.absolute_path))
-        raise Invalid(f"{place or 'The answer'}: {problem.message}", fields={place: problem.message})
+    check(ticket.call.source, ticket.schema, given, "The answer")
     return given
+
+
+def check(source: str, schema: Json, given: Json, what: str) -> None:
+    """By the model if this process has it, and otherwise by the schema that the worker stored."""
+    if model := registry.find_model(source):
+        load(TypeAdapter(model), given)
+    elif problem := best_match(Draft202012Validator(schema).iter_errors(given)):
+        place = ".".join(map(str, problem.absolute_path))
+        raise Invalid(f"{place or what}: {problem.message}", fields={place: problem.message})

@@ -92,6 +92,7 @@ ROUTES = {
     "api/v1/runs/<run_id>/cancel": {"POST": OPERATOR},
     "api/v1/runs/<run_id>/resume": {"POST": OPERATOR},
     "api/v1/runs/<run_id>/fork": {"POST": OVERSEERS},
+    "api/v1/runs/<run_id>/signals/<name>": {"POST": REQUESTER | OPERATOR},
     "api/v1/tickets": {"GET": ROLES},
     "api/v1/tickets/<ticket_id>": {"GET": TICKET_READERS},
     "api/v1/tickets/<ticket_id>/decision": {"POST": REVIEWER},
@@ -177,7 +178,7 @@ def send(client, method, path, body):
 @pytest.mark.parametrize("name", [*sorted(ANYONE), "stranger"])
 def test_each_route_lets_in_only_whom_it_should(cast, world, name):
     (ids, bodies), (browser, api), wrong = world, visitor(cast, name), []
-    values = ids | {"step": 0, "target": "tool:issue_refund", "batch": "none", "tenant": "shop"}
+    values = ids | {"step": 0, "target": "tool:issue_refund", "batch": "none", "tenant": "shop", "name": "shipped"}
     for route, methods in ROUTES.items():
         path = "/" + re.sub(r"<(\w+)>", lambda match: str(values[match[1]]), route)
         body = bodies.get(route) or bodies.get(route.rpartition("/")[2], {})

@@ -4,7 +4,7 @@ from django.core.management import CommandParser
 
 from console import listing, narration
 from console.investigating import export
-from console.management.base import SignoffCommand
+from console.management.base import SignoffCommand, printable
 from runner.models import Run
 
 
@@ -21,15 +21,8 @@ class Command(SignoffCommand):
             for chunk in export.as_json(run):
                 self.stdout.write(chunk, ending="")
             return
-        self.stdout.write(
-            _printable(f"{run.graph} v{run.version}, {run.title}: {run.status} {run.stop_reason}".strip())
-        )
+        self.stdout.write(printable(f"{run.graph} v{run.version}, {run.title}: {run.status} {run.stop_reason}".strip()))
         for items in export.batches(run):
             for item in items:
                 when, what = f"{item.ended_at:%Y-%m-%d %H:%M:%S.%f}"[:-3], f"{item.kind}:{item.name}"
-                self.stdout.write(_printable(f"{when}  {what:<32} {narration.sentence(item)}".rstrip()))
-
-
-def _printable(line: str) -> str:
-    """A customer's text must not steer the terminal."""
-    return "".join(character if character.isprintable() else " " for character in line)
+                self.stdout.write(printable(f"{when}  {what:<32} {narration.sentence(item)}".rstrip()))

@@ -117,3 +117,12 @@ def test_only_operators_cancel(api):
 def test_the_api_describes_itself(db):
     assert "/api/v1/tickets/{ticket_id}/decision" in Client().get("/api/v1/openapi.json").json()["paths"]
     assert Client().get("/api/v1/nowhere").json()["error"] == "not_found"
+
+
+def test_a_signal_is_stored_once_for_its_key(api):
+    rosa = api("rosa")
+    run = rosa.post("runs", {"graph": "tutorial", "input": {"user_request": "Hello"}}).json()["id"]
+    sent = [rosa.post(f"runs/{run}/signals/parcel", {"payload": weight, "key": "a"}) for weight in (1, 1, 2)]
+    assert [response.status_code for response in sent] == [201, 200, 409]
+    assert sent[0].json() == sent[1].json()
+    assert rosa.post(f"runs/{run}/signals/no.such%20name").status_code == 422
