@@ -43,14 +43,14 @@ def make(
     call: actions.Call,
     *,
     function: Function | None = None,
-    start_by: datetime | None = None,
+    last_check: Callable[[], None] | None = None,
     if_late: Callable[[Outcome], object] | None = None,
 ) -> Outcome:
     """Call `function`, by default the tool's own. A thread cannot be stopped: if it outlasts the timeout,
     the outcome is `TimedOut` and `if_late` gets the real one when it comes."""
     tool, since = action.tool, clock.now()
     chosen = function or (swap(tool) if (swap := substitute.get()) else tool.function)
-    future = threads.start(lambda: _call(chosen, action, call, since, start_by))
+    future = threads.start(lambda: _call(chosen, action, call, since, last_check))
     try:
         return future.result(tool.timeout.total_seconds())
     except TimeoutError:
@@ -72,13 +72,12 @@ def backoff(setbacks: int, error: BaseException | None = None) -> timedelta:
 
 
 def _call(
-    function: Function, action: Action[Any], call: actions.Call, since: datetime, start_by: datetime | None
+    function: Function, action: Action[Any], call: actions.Call, since: datetime, last_check: Callable[[], None] | None
 ) -> Outcome:
     try:
         args = action.args
-        # The last thing before the call: a worker that froze after committing its intent must not send on waking.
-        if start_by and clock.now() >= start_by:
-            raise TryLater("Not sent: its deadline had already passed.")
+        if last_check:  # nothing comes between it and the call: a worker that froze on its way here must stop on waking
+            last_check()
         with collecting_effects(), making_current(None):
             return Outcome(call, since, awaited(function(call, **args)))
     except (Halt, KeyboardInterrupt):

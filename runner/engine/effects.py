@@ -8,6 +8,7 @@ from runner.engine import attempts, lookups, outcomes, results, shutdown, switch
 from runner.engine.dry_runs import WouldAct
 from runner.engine.outcomes import Send
 from runner.graph.actions import Action
+from runner.graph.exceptions import TryLater
 from runner.graph.tools import Tool
 from runner.models import Call
 from runner.models.call import CallStatus
@@ -99,6 +100,11 @@ def _may_resend(call: Call, tool: Tool[..., Any]) -> bool:
 def _call_provider(lease: Lease, call: Call, action: Action[Any], *, is_resend: bool) -> Call:
     send = Send(lease.run.pk, call.pk, action.tool, call.attempts, is_resend)
     start_by = min(filter(None, [call.deadline, call.resend_until if is_resend else None]))
+
+    def in_time() -> None:
+        if clock.now() >= start_by:
+            raise TryLater("Not sent: its deadline had already passed.")
+
     handle = policy.handle(lease.run, call, action)
-    outcome = attempts.make(action, handle, start_by=start_by, if_late=lambda late: outcomes.record(send, late))
+    outcome = attempts.make(action, handle, last_check=in_time, if_late=lambda late: outcomes.record(send, late))
     return outcomes.record(send, outcome, lease)

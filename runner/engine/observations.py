@@ -1,9 +1,10 @@
 """Making an observation. It needs no intent: one that is cut off before its commit is simply made again."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from runner.engine import attempts, results, switching
+from runner.engine import attempts, failures, results, switching
 from runner.engine.attempts import Outcome
 from runner.graph.actions import Action
 from runner.graph.exceptions import Refused
@@ -21,7 +22,8 @@ def make(lease: Lease, call: Call, action: Action[Any]) -> Call:
     if call.due_at is None or call.due_at <= clock.now():
         switching.require_on(lease.switched_off, switching.of_call(lease.run, call))
         call.attempts += 1
-        outcome = _apply(call, action, attempts.make(action, policy.handle(lease.run, call, action)))
+        handle = policy.handle(lease.run, call, action)
+        outcome = _apply(call, action, attempts.make(action, handle, last_check=partial(_still_ours, lease)))
         entry = results.entry(lease.run, call, outcome)
         if is_new(call) and not (outcome.call.tokens or outcome.call.cost):
             lease.write(call, entry, lapses=0)
@@ -33,6 +35,12 @@ def make(lease: Lease, call: Call, action: Action[Any]) -> Call:
     if not results.is_final(call):
         raise Paused([call])
     return call
+
+
+def _still_ours(lease: Lease) -> None:
+    """Or whoever took the run over may have recorded this very call."""
+    with failures.failing_the_run():
+        lease.confirm()
 
 
 def _apply(call: Call, action: Action[Any], outcome: Outcome) -> Outcome:

@@ -63,11 +63,18 @@ class Lease:
 
     def renew(self) -> bool:
         """False if it should be tried again soon. It never waits, since one thread renews all of a process's leases."""
-        if moves.unless_locked([self.run.pk]).filter(epoch=self.epoch).update(due_at=clock.now() + clock.lease()):
+        due_at = clock.now() + clock.lease()
+        if moves.unless_locked([self.run.pk]).filter(epoch=self.epoch).update(due_at=due_at):
+            self.run.due_at = due_at
             return True
         if not Run.objects.filter(pk=self.run.pk, epoch=self.epoch).exists():
             self.lost = True
         return False
+
+    def confirm(self) -> None:
+        """Raise unless the run is surely still this worker's. Free, unless the lease has run out unrenewed."""
+        if self.run.due_at is None or clock.now() >= self.run.due_at:
+            self.write(due_at=clock.now() + clock.lease())
 
     def release(self, cause: str, *, backlog: bool = False) -> None:
         """Hand the run to whichever worker is free."""

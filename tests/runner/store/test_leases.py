@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection, connections
 
-from runner import engine, runs, sweeper
+from runner import engine, observation, runs, sweeper
 from runner.models import Run
 from runner.store import leases, moves, trace
 from runner.store.halts import LeaseLost
@@ -45,6 +45,27 @@ def test_a_replaced_worker_cannot_write(run, later):
     new.write(trace.entry(run, "node", "from the new worker"))
     assert [entry.name for entry in run.trace.filter(kind="node")] == ["from the new worker"]
     assert fresh(run).step == 0
+
+
+@pytest.mark.parametrize("is_replaced", [True, False])
+def test_a_worker_that_slept_past_its_lease_observes_only_if_the_run_is_still_its_own(cast, later, is_replaced):
+    asked, naps = [], [11]
+
+    @observation
+    def think(call) -> None:
+        asked.append(call.key)
+
+    def node(state, ctx):
+        if naps:
+            later(seconds=naps.pop())
+            if is_replaced:
+                sweeper.sweep()
+                engine.advance(ctx.run_id)
+        ctx.run(think())
+
+    run = runs.start(line(node), {}, tenant="shop")
+    engine.advance(run.pk)
+    assert (fresh(run).status, len(asked)) == ("done", 1)
 
 
 def test_a_renewed_lease_does_not_lapse(run, later):
