@@ -6,12 +6,14 @@ from urllib.parse import urlsplit
 from csp.constants import NONE, SELF
 
 from console import environment
+from console.run_webhooks import addresses
 
 SIGNOFF_URL = environment.url("SIGNOFF_URL", "http://127.0.0.1:8000", "http", "https")
 SIGNOFF_LEASE_SECONDS = environment.seconds("SIGNOFF_LEASE_SECONDS", 10)
 SIGNOFF_GRAPHS = [
     "runner.workflows.tutorial:graph",
     "runner.workflows.refund.graph:graph",
+    "runner.workflows.approval.graph:graph",
     *environment.names("SIGNOFF_GRAPHS"),
 ]
 SIGNOFF_MODEL = environment.text("SIGNOFF_MODEL")  # its key stays in the environment: see docs/drafting.md
@@ -20,6 +22,7 @@ SIGNOFF_BUDGET_COST = environment.amount("SIGNOFF_BUDGET_COST")
 SIGNOFF_CHORES = [
     "console.notifications.gathering.gather_due",
     "console.notifications.sending.send_due",
+    "console.run_webhooks.sending.send_due",
     "console.monitoring.spans.following.export_due",
     "runner.erasure.retention.purge_due",
 ]
@@ -28,6 +31,8 @@ SIGNOFF_OTLP_ENDPOINT = environment.otlp_endpoint()
 SIGNOFF_METRICS_TOKEN = environment.text("SIGNOFF_METRICS_TOKEN")
 SIGNOFF_DIGEST_SECONDS = environment.seconds("SIGNOFF_DIGEST_SECONDS", 300)
 SIGNOFF_CHAT = environment.family("SIGNOFF_CHAT_")
+SIGNOFF_WEBHOOKS = addresses.from_environment()
+SIGNOFF_WEBHOOKS_TIMEOUT_SECONDS = environment.seconds("SIGNOFF_WEBHOOKS_TIMEOUT_SECONDS", 15)
 SIGNOFF_DEMO = False  # only `signoff demo` sets it, in its own process
 REDIS_URL = environment.url("REDIS_URL", "", "redis", "rediss")
 DATABASES = {"default": environment.database()}
@@ -38,6 +43,7 @@ INSTALLED_APPS = [
     "console",
     "console.monitoring",
     "console.notifications",
+    "console.run_webhooks",
     "runner",
     "runner.hosts",
     "runner.workflows.refund",

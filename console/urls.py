@@ -25,7 +25,7 @@ urlpatterns = [
     path("limits", limits.show, name="limits"),
     path("runs/new", start.form, name="start"),
     path("import/", include("console.imports.urls")),
-    path("webhooks/", include("console.webhooks")),
+    path("webhooks/", include("console.stripe_webhook")),
     path("", include("console.investigating.urls")),
     path("", include("console.operating.urls")),
     path("", include("console.monitoring.urls")),

@@ -18,6 +18,7 @@ from prometheus_client.registry import Collector
 from console.monitoring import figures, history
 from console.monitoring.models import Bookmark
 from console.monitoring.spans import following
+from console.run_webhooks.models import Delivery
 from runner.models import Call, Run, Tenant, Ticket
 from runner.models.call import CallStatus
 from runner.models.run import Status
@@ -86,6 +87,8 @@ def _sign_off(everyone: Q) -> Iterator[GaugeMetricFamily]:
 def _deliveries(everyone: Q) -> Iterator[GaugeMetricFamily]:
     letters = figures.unsent_letters(everyone).values_list(TENANT).annotate(Count("pk"))
     yield _gauge("unsent_letters", "Notifications of the last week whose last attempt failed.", "tenant", letters)
+    owed = Delivery.objects.exclude(error="").values_list(f"run__{TENANT}").annotate(Count("pk"))
+    yield _gauge("failing_webhooks", "Webhooks that have failed and will be tried again.", "tenant", owed)
     if mark := Bookmark.objects.first():
         oldest = following.unsent(mark).values_list("ended_at", flat=True).first()
         lag = (clock.now() - oldest).total_seconds() if oldest else 0

@@ -17,7 +17,7 @@ from runner.workflows.refund.payments import issue_refund
 from runner.workflows.refund.providers.stripe import installation
 from runner.workflows.refund.providers.stripe.refunds import Refund
 
-logger = logging.getLogger("signoff.webhooks")
+logger = logging.getLogger("signoff.stripe")
 
 
 @csrf_exempt
