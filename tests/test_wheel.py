@@ -1,24 +1,60 @@
+"""The wheel in a new virtual environment that has its declared dependencies and no extra."""
+
 import subprocess
 import sys
+import venv
 import zipfile
+from importlib import metadata
 
 import httpx
+import pytest
+from packaging.requirements import Requirement
 
-from tests.support.product import ROOT
+from runner.workflows.approval.scenarios import ASKED
+from tests.support.product import ROOT, Process
+
+pytestmark = pytest.mark.xdist_group("wheel")
 
 
-def test_the_demo_runs_from_the_wheel_alone_with_its_templates_and_styles(product, tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    site = tmp_path / "site"
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+def needed_by(distribution, extras, found):
+    for requirement in map(Requirement, distribution.requires or ()):
+        applies = not requirement.marker or any(requirement.marker.evaluate({"extra": e}) for e in ("", *extras))
+        if applies and (wanted := (requirement.name, *requirement.extras)) not in found:
+            found[wanted] = metadata.distribution(requirement.name)
+            needed_by(found[wanted], requirement.extras, found)
+    return found.values()
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    """The dependencies are linked from this environment, which takes no download."""
+    folder = tmp_path_factory.mktemp("core")
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=ROOT, check=True)
+    venv.create(folder / "venv", symlinks=True)
+    (site,) = folder.glob("venv/lib/*/site-packages")
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
         wheel.extractall(site)
-    assert "signoff = console.cli:main" in next(site.glob("*.dist-info/entry_points.txt")).read_text()
-    script = site / "signoff"
-    script.write_text("from console import cli\nprint(cli.__file__)\ncli.main()\n")
+    signoff = metadata.Distribution.at(next(site.glob("*.dist-info")))
+    assert signoff.entry_points["signoff"].value == "console.cli:main"
+    for dependency in needed_by(signoff, (), {}):
+        for top in {file.parts[0] for file in dependency.files} - {"..", "__pycache__"}:
+            if not (site / top).exists():
+                (site / top).symlink_to(dependency.locate_file(top))
+    return str(folder / "venv/bin/python")
 
-    demo = product.spawn("demo", "--port", product.port, program=script, PYTHONPATH=str(site)).wait_for("fiona")
-    assert demo.output().startswith(str(site))
+
+def test_the_demo_runs_from_the_wheel_alone_with_its_templates_and_styles(python, product):
+    env, signoff = product.env | {"PYTHONPATH": ""}, [python, "-c", "from console import cli; cli.main()"]
+    demo = Process([*signoff, "demo", "--port", str(product.port)], env, product.folder / "demo.log")
+    product.processes.append(demo)
+    demo.wait_for("fiona")
     with httpx.Client(base_url=product.url, trust_env=False) as client:
         assert "This is the demo" in client.get("/login").text
         for path in ("/static/console/base.css", "/static/django_htmx/htmx-2.min.js"):
             assert client.get(path).status_code == 200
+
+    rosa, fiona = product.members("demo", rosa="requester", fiona="finance")
+    run = rosa.wait_for(rosa.start("approval", ASKED), "waiting")
+    fiona.decide(*fiona.items("tickets", run=run["id"])).raise_for_status()
+    assert rosa.wait_for(run["id"], "done")["state"]["decision"]["approved"] is True
+    assert "Traceback" not in demo.output()
