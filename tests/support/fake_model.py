@@ -19,6 +19,7 @@ class Reply:
     status: int = 200
     tokens: tuple[int, int] | None = (200, 50)  # in and out
     finish_reason: str = "stop"
+    calls: list = field(default_factory=list)  # of tools, each a name and its arguments; Chat Completions only
     headers: dict = field(default_factory=dict)
     body: bytes | None = None  # sent in place of all the above
     hold: threading.Event | None = None  # the request is counted at once, and answered when this is set
@@ -130,6 +131,10 @@ def _valid_draft(request):
 
 def _completion(request, reply):
     message = {"role": "assistant", "content": request.draft}
+    for index, (name, args) in enumerate(reply.calls):
+        function = {"name": name, "arguments": json.dumps(args)}
+        call = {"id": f"call_{request.number}_{index}", "type": "function", "function": function}
+        message.setdefault("tool_calls", []).append(call)
     return {
         "id": f"chatcmpl-{request.number}",
         "object": "chat.completion",

@@ -1,0 +1,85 @@
+"""A call of one of the agent's tools, as an effect or an observation."""
+
+import inspect
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic_ai import (
+    RunContext,
+    ToolReturn,
+)
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import CallDeferred
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+
+from runner import Action, Call, NotApproved, Refused
+from runner.hosts.pydantic_ai import setbacks, stored
+from runner.hosts.pydantic_ai.capability import Journalling, denial
+
+_DEFERRED = {"kind": "call-deferred"}
+
+
+@dataclass
+class ToolJournalling(AbstractCapability[Any]):
+    """Outermost, so that no tool which another capability adds can escape the journal."""
+
+    turn: Journalling
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="outermost", wraps=[AbstractCapability])
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return JournalledToolset(toolset, self.turn)
+
+
+@dataclass
+class JournalledToolset(WrapperToolset[Any]):
+    turn: Journalling
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        toolbox = self.turn.toolbox
+        gated = ctx.tool_call_approved or tool.tool_def.kind == "unapproved" or toolbox.has_rule(name)
+        asked = action = toolbox.action(name, tool_args, gated=gated)
+        if gated:
+            # With no decision, the agent's own code approved the call or changed it since. Neither is a signature.
+            decision = self.turn.decisions.pop((ctx.tool_call_id, asked), None)
+            if decision is None:
+                (decision,) = await self.turn.approve(ctx, [asked], [])
+            if not decision:
+                return denial(decision)
+            action, ctx = decision.action, replace(ctx, tool_call_approved=True)
+
+        async def work(call: Call, signed: dict[str, Any]) -> Any:
+            edits = {key: value for key, value in signed.items() if value != asked.args.get(key)}
+            tokens, cost = ctx.usage.total_tokens, ctx.usage.cost or 0
+            try:
+                with setbacks.as_refusals(is_effect=action.tool.kind == "effect"):
+                    check = edits and tool.args_validator_func
+                    if check and inspect.isawaitable(checked := check(ctx, **tool_args | edits)):
+                        await checked
+                    return await self.wrapped.call_tool(name, tool_args | edits, ctx, tool)
+            except CallDeferred:
+                return _DEFERRED
+            finally:  # what another agent used, if the tool gave it `usage=ctx.usage`
+                call.record(tokens=ctx.usage.total_tokens - tokens, cost=(ctx.usage.cost or 0) - cost)
+
+        try:
+            result = await self.turn.bridge.run(action, work)
+        except NotApproved as refused:
+            return denial(refused.decision)
+        except Refused as refusal:
+            raise setbacks.restored(refusal) from None
+        if result == _DEFERRED:
+            raise CallDeferred
+        return stored.result(result) if action == asked else _with_edits(stored.result(result), asked, action)
+
+
+def _with_edits(result: Any, asked: Action[Any], signed: Action[Any]) -> ToolReturn[Any]:
+    """Or the model would report the amount that it asked for as the one that was paid."""
+    changed = [name for name, value in signed.args.items() if value != asked.args.get(name)]
+    edits = ", ".join(f"{name} from {asked.stored.get(name)} to {signed.stored[name]}" for name in changed)
+    whole = result if isinstance(result, ToolReturn) else ToolReturn(result)
+    more = [whole.content] if isinstance(whole.content, str) else list(whole.content or [])
+    return replace(whole, content=[*more, f"Before `{asked.tool.name}` ran, a reviewer changed {edits}."])

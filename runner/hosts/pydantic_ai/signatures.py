@@ -1,0 +1,94 @@
+"""What can be known of an agent's tools before it runs: their names, and the types of their arguments."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, get_type_hints
+
+from pydantic import TypeAdapter
+from pydantic_ai import Tool as AgentTool
+from pydantic_ai.toolsets import (
+    AbstractToolset,
+    CombinedToolset,
+    FunctionToolset,
+    PrefixedToolset,
+    RenamedToolset,
+    WrapperToolset,
+)
+
+from runner.graph import sensitive
+from runner.graph.encoding import Json
+from runner.graph.exceptions import GraphError
+from runner.graph.signature import Signature
+from runner.hosts.pydantic_ai import stored
+
+Hints = dict[str, Any]
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+
+
+def tools_of(toolset: AbstractToolset[Any]) -> Iterator[tuple[str, Hints] | None]:
+    """Each tool, by the name that the model calls it. None stands for a toolset that lists its tools only in a run."""
+    if isinstance(toolset, FunctionToolset):
+        yield from ((name, _hints(tool)) for name, tool in toolset.tools.items())
+    elif isinstance(toolset, CombinedToolset):
+        for part in toolset.toolsets:
+            yield from tools_of(part)
+    elif isinstance(toolset, WrapperToolset):
+        for found in tools_of(toolset.wrapped):
+            yield found and (_renamed(toolset, found[0]), found[1])
+    else:
+        yield None
+
+
+def _renamed(toolset: WrapperToolset[Any], name: str) -> str:
+    if isinstance(toolset, PrefixedToolset):
+        return f"{toolset.prefix}_{name}"
+    if isinstance(toolset, RenamedToolset):
+        return {old: new for new, old in toolset.name_map.items()}.get(name, name)
+    return name
+
+
+def _hints(tool: AgentTool[Any]) -> Hints:
+    try:
+        hints = get_type_hints(tool.function, include_extras=True)
+    except (NameError, TypeError):
+        hints = {}
+    parameters = list(inspect.signature(tool.function).parameters.values())[bool(tool.takes_ctx) :]
+    named = [one.name for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+    return {name: hints.get(name, Any) for name in [*named, "return"]}
+
+
+def declare(function: Callable[..., object], hints: Hints) -> None:
+    """Make `function` read as `(call, **arguments)` with these types."""
+    arguments = {name: hint for name, hint in hints.items() if name != "return"}
+    parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in arguments]
+    first = inspect.Parameter("_call", inspect.Parameter.POSITIONAL_ONLY)
+    vars(function)["__signature__"] = inspect.Signature([first, *parameters])
+    function.__annotations__ = arguments
+
+
+class OpenSignature(Signature):
+    """Takes arguments that it does not know as plain JSON, since the agent has already checked them."""
+
+    def __init__(self, name: str, function: Callable[..., object], returns: Any) -> None:
+        super().__init__(name, function)
+        self.types = _OrAny(self.types)
+        self.result_marks = sensitive.Marks(returns)
+        self.returns_nothing = returns is type(None)
+
+    def store(self, /, *args: object, **kwargs: object) -> dict[str, Json]:
+        first = self._dump(self.load(kwargs))
+        if self.digest(self._dump(self.load(first))) != self.digest(first):
+            # Or the tool would be given something other than what its reviewer was shown.
+            raise GraphError(f"An argument of `{self.name}` changes each time it is validated. Convert it in the tool.")
+        return first
+
+    def store_result(self, result: object) -> Json:
+        return stored.of_result(result)
+
+
+class _OrAny(dict[str, TypeAdapter[Any]]):
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> TypeAdapter[Any]:
+        return _ANY

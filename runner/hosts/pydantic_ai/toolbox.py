@@ -1,0 +1,95 @@
+"""The runner's tools that stand for an agent's."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic_ai.agent import AbstractAgent
+
+from runner.graph.actions import Action, Call
+from runner.graph.exceptions import GraphError
+from runner.graph.rules import Rule, Verdict
+from runner.graph.tools import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Span, Tool
+from runner.hosts.pydantic_ai import outputs, signatures
+from runner.hosts.pydantic_ai.bridge import do_work
+
+Hook = Callable[..., object]
+
+
+@dataclass(frozen=True)
+class Declaration:
+    kind: Literal["observation", "effect"] = "effect"
+    approval: Rule | Callable[..., Verdict] | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    reconcile: Hook | None = None
+    describe: Hook | None = None
+
+
+def as_observation(*, timeout: Span = DEFAULT_TIMEOUT, retries: int = DEFAULT_RETRIES) -> Declaration:
+    """Declare that one of the agent's tools is safe to repeat."""
+    return Declaration("observation", options={"timeout": timeout, "retries": retries})
+
+
+def as_effect(
+    *,
+    approval: Rule | Callable[..., Verdict] | None = None,
+    key_lifetime: Span | None = None,
+    reconcile: Hook | None = None,
+    describe: Hook | None = None,
+    scope: str | Hook | None = None,
+    template: str = "",
+    timeout: Span = DEFAULT_TIMEOUT,
+    retries: int = DEFAULT_RETRIES,
+) -> Declaration:
+    """Give one of the agent's tools the options of `@effect`. An `approval` is consulted on every call."""
+    options = {"key_lifetime": key_lifetime, "scope": scope, "template": template}
+    return Declaration("effect", approval, options | {"timeout": timeout, "retries": retries}, reconcile, describe)
+
+
+class Toolbox:
+    """Each of the agent's tools has two of its name, one gated, since it may ask for approval on some calls only."""
+
+    def __init__(self, agent: AbstractAgent[Any, Any], home: str, rule: Rule, declared: Mapping[str, Declaration]):
+        self._home, self._rule, self._declared = home, rule, dict(declared)
+        found = [tool for toolset in agent.toolsets for tool in signatures.tools_of(toolset)]
+        self._hints = dict(filter(None, found))
+        for name in set(outputs.functions_of(agent.output_type)) - self._hints.keys():
+            self._hints[name] = {"output": Any}
+            if getattr(declared.get(name), "approval", None):
+                raise GraphError(f"`{name}` is an output function, which cannot wait for approval. Make it a tool.")
+        for name, declaration in declared.items():
+            if not isinstance(declaration, Declaration):
+                raise GraphError(f"Declare `{name}` with as_observation() or as_effect(...), not {declaration!r}.")
+            if name not in self._hints and None not in found:
+                raise GraphError(f"The agent has no tool `{name}`. Its tools are: {', '.join(self._hints) or 'none'}.")
+        # Made now, since the server that shows tickets and lists switches never runs the agent.
+        self._tools = {
+            (name, gated): self._make(name, gated) for name in self._hints | self._declared for gated in (False, True)
+        }
+
+    def has_rule(self, name: str) -> bool:
+        return name in self._declared and self._declared[name].approval is not None
+
+    def action(self, name: str, args: Mapping[str, Any], *, gated: bool) -> Action[Any]:
+        tool = self._tools.get((name, gated)) or self._tools.setdefault((name, gated), self._make(name, gated))
+        return tool.restore(tool.signature.store(**args))
+
+    def _make(self, name: str, gated: bool) -> Tool[..., Any]:
+        def function(call: Call, /, **args: Any) -> Any:
+            return do_work(call, args)
+
+        declared = self._declared.get(name, Declaration())
+        hints = self._hints.get(name) or dict.fromkeys(_named_in(declared), Any)
+        signatures.declare(function, hints)
+        function.__qualname__ = f"{self._home}.{'gated' if gated else 'free'}"  # what finds it from the journal
+        kind, approval = ("effect", declared.approval or self._rule) if gated else (declared.kind, declared.approval)
+        tool: Tool[..., Any] = Tool(kind, function, name=name, approval=approval, **declared.options)
+        tool.signature = signatures.OpenSignature(name, function, hints.get("return", Any))
+        tool.reconciler, tool.describer = declared.reconcile, declared.describe
+        return tool
+
+
+def _named_in(declared: Declaration) -> list[str]:
+    editable = list(declared.approval.editable) if isinstance(declared.approval, Rule) else []
+    scope = declared.options.get("scope")
+    return [*editable, scope] if isinstance(scope, str) else editable

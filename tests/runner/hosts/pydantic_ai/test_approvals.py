@@ -1,0 +1,181 @@
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+from pydantic_ai import Agent, ApprovalRequired, CombinedToolset, FunctionToolset, ModelRetry, RunContext
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, HandleDeferredToolCalls
+
+from runner import Allow, Deny, Rule, at_most, switches
+from runner.hosts.pydantic_ai import as_effect
+from tests.support.scripted_model import Script, started
+
+pytestmark = pytest.mark.django_db
+EDITABLE = {"refund": as_effect(approval=Rule("finance", editable={"amount": at_most}))}
+
+
+def refund_of(amount):
+    return "refund", {"order": "7", "amount": amount}
+
+
+def refunder(*turns, requires_approval=True, args_validator=None, **options):
+    agent, paid = Agent(Script(*turns, "Done."), **options), []
+
+    @agent.tool_plain(requires_approval=requires_approval, args_validator=args_validator)
+    def refund(order: str, amount: Decimal, currency: str = "GBP") -> str:
+        paid.append(amount)
+        return "Paid."
+
+    return agent, paid
+
+
+def test_a_ticket_has_the_exact_call_and_its_approval_is_spent_on_it():
+    agent, paid = refunder(["It came broken.", refund_of("64.50")])
+    harness, run = started(agent)
+    (ticket,) = run.tickets
+    assert (ticket.role, ticket.tool, paid) == ("finance", "refund", [])
+    assert ticket.args == {"order": "7", "amount": "64.50", "currency": "GBP"}
+    assert ticket.facts == {"request": "Refund order 7.", "the agent says": "It came broken."}
+    harness.decide()
+    harness.drain()
+    ticket.refresh_from_db()
+    assert (run.state.output, paid, len(agent.model.asked)) == ("Done.", [Decimal("64.50")], 2)
+    assert ticket.spent_by.result == "Paid."
+
+
+@pytest.mark.parametrize(
+    ("decision", "words"), [("reject", "rejected"), ("request_changes", "changes"), (None, "in time")]
+)
+def test_a_refusal_or_silence_reaches_the_model_as_a_denial(decision, words):
+    agent, paid = refunder(refund_of(10))
+    harness, run = started(agent)
+    if decision:
+        harness.decide(decision, comment="Too much.")
+    harness.advance(timedelta(days=3))
+    (part,) = agent.model.told
+    assert (run.status, paid, part.outcome) == ("done", [], "denied")
+    assert words in part.content
+    assert ("Too much." in part.content) == bool(decision)
+
+
+@pytest.mark.parametrize("amounts", [(10, 900), (10, 10)])
+@pytest.mark.parametrize("approved", [0, 1])
+def test_a_turn_s_tickets_open_together_and_each_covers_its_own_call(amounts, approved):
+    agent, paid = refunder([refund_of(amount) for amount in amounts])
+    harness, run = started(agent)
+    tickets = run.tickets
+    harness.decide("approve", tickets[approved])
+    harness.decide("reject", tickets[1 - approved])
+    harness.drain()
+    assert (run.status, paid) == ("done", [Decimal(tickets[approved].args["amount"])])
+    assert sorted(part.outcome for part in agent.model.told) == ["denied", "success"]
+
+
+def test_the_same_call_in_a_later_turn_needs_its_own_approval():
+    agent, paid = refunder(refund_of(10), refund_of(10))
+    harness, run = started(agent)
+    harness.decide()
+    harness.drain()
+    assert (len(run.tickets), paid) == (1, [10])
+
+
+def test_an_edit_is_what_runs_and_the_model_is_told():
+    agent, paid = refunder(refund_of(100))
+    harness, run = started(agent, tools=EDITABLE)
+    harness.decide(args={"amount": "80"})
+    harness.drain()
+    assert (run.status, paid) == ("done", [80])
+    assert "changed amount from 100 to 80" in str(agent.model.told)
+
+
+def test_an_edit_must_pass_the_tool_s_own_validator():
+    def in_tens(ctx, order, amount, currency):
+        if amount % 10:
+            raise ModelRetry("Only tens.")
+
+    agent, paid = refunder(refund_of(100), args_validator=in_tens)
+    harness, _ = started(agent, tools=EDITABLE)
+    harness.decide(args={"amount": "85"})
+    harness.drain()
+    assert paid == []
+    assert "Only tens." in str(agent.model.told)
+
+
+def test_a_tool_may_ask_for_approval_on_some_calls():
+    agent, paid = Agent(Script(refund_of(5), refund_of(500), "Done.")), []
+
+    @agent.tool
+    def refund(ctx: RunContext, order: str, amount: int) -> None:
+        if amount > 100 and not ctx.tool_call_approved:
+            raise ApprovalRequired({"limit": 100})
+        paid.append(amount)
+
+    harness, run = started(agent)
+    assert (paid, run.tickets[0].facts["why it needs approval"]) == ([5], "limit: 100")
+    harness.decide()
+    harness.drain()
+    assert (run.status, paid) == ("done", [5, 500])
+
+
+def test_a_declared_rule_decides_each_call_of_a_tool_that_asks_for_none():
+    def rule(call, order, amount, currency):
+        return Allow() if amount < 10 else Deny("Over the limit.") if amount > 1000 else Rule("legal")
+
+    agent, paid = refunder(refund_of(5), refund_of(5000), refund_of(50), requires_approval=False)
+    _, run = started(agent, tools={"refund": as_effect(approval=rule)})
+    assert (paid, [ticket.role for ticket in run.tickets]) == ([5], ["legal"])
+    assert "Over the limit." in agent.model.told[0].content
+
+
+def test_a_tool_that_a_capability_adds_is_gated_and_journalled():
+    def refund(order: str, amount: int) -> str:
+        return "Paid."
+
+    class Adding(AbstractCapability):
+        def get_ordering(self):
+            return CapabilityOrdering(position="outermost")
+
+        def get_wrapper_toolset(self, toolset):
+            return CombinedToolset([toolset, FunctionToolset([refund]).approval_required()])
+
+    harness, run = started(Agent(Script(refund_of(10), "Done."), capabilities=[Adding()]))
+    harness.decide()
+    harness.drain()
+    assert run.row.calls.get(tool="refund", kind="effect", status="done").result == "Paid."
+
+
+def test_the_agent_s_own_approval_is_no_signature():
+    approver = HandleDeferredToolCalls(handler=lambda ctx, requests: requests.build_results(approve_all=True))
+    agent, paid = refunder(refund_of(10), capabilities=[approver])
+    harness, run = started(agent)
+    harness.decide("reject")
+    harness.drain()
+    assert (run.status, paid, agent.model.told[0].outcome) == ("done", [], "denied")
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_a_toolset_s_tool_is_ticketed_under_the_name_that_the_model_uses(is_dynamic):
+    paid = []
+
+    def refund(order: str, amount: Decimal) -> None:
+        paid.append(amount)
+
+    toolset = FunctionToolset([refund]).approval_required().prefixed("shop")
+    model = Script(("shop_refund", {"order": "7", "amount": "1.50"}), "Done.")
+    harness, run = started(Agent(model, toolsets=[(lambda ctx: toolset) if is_dynamic else toolset]))
+    assert harness.decide().tool == "shop_refund"
+    harness.drain()
+    assert (run.status, paid) == ("done", [Decimal("1.50")])
+
+
+@pytest.mark.parametrize("target", ["tool:refund", "tool:ask_model", "node:support.turn"])
+def test_a_switch_holds_the_agent(target):
+    agent, paid = refunder(refund_of(10))
+    harness, run = started(agent)
+    operator = harness.member("operator")
+    switches.turn_off(harness.tenant, target, by=operator, reason="Checking.")
+    harness.decide()
+    harness.drain()
+    assert (run.stop_reason, len(agent.model.asked), len(paid)) == ("switched_off", 1, target == "tool:ask_model")
+    switches.turn_on(harness.tenant, target, by=operator, reason="Checked.")
+    harness.drain()
+    assert (run.stop_reason, paid) == ("success", [10])
