@@ -25,7 +25,7 @@ class Heard(NamedTuple):
 class FakeReceiver:
     """`status` is a number, or "hang" or "trickle", which last until it is changed."""
 
-    def __init__(self, status=204):
+    def __init__(self, status=204, tls=None):
         self.heard, self.status, self.secret = [], status, new_secret()
         receiver, self.closed = self, threading.Event()
 
@@ -49,7 +49,9 @@ class FakeReceiver:
             request_queue_size = 64
 
         self.server = Server(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server.server_port}/private-path?private-token"
+        if tls:
+            self.server.socket = tls.wrap_socket(self.server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server.server_port}/private-path?private-token"
         self.setting = f"{self.url} {self.secret}"
 
     def __enter__(self):

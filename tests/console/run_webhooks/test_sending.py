@@ -1,4 +1,6 @@
 import json
+import ssl
+import subprocess
 from contextlib import ExitStack
 from datetime import timedelta
 from unittest.mock import ANY
@@ -105,11 +107,19 @@ def test_an_answer_that_never_ends_is_cut_off(listen, cast, settings, status):
     assert Delivery.objects.get().error == "It did not answer within 0.2 seconds."
 
 
-def test_an_https_address_is_never_sent_plain_text():
-    with FakeReceiver() as receiver:
-        (address,) = addresses.parse({"SIGNOFF_WEBHOOKS": receiver.setting.replace("http:", "https:").split()})
-        assert posting.post(address, "msg_1", "{}", 2)
-        assert receiver.heard == []
+def test_an_https_address_is_sent_nothing_until_its_certificate_is_trusted(tmp_path, monkeypatch):
+    make = "req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([programs.find("openssl", "openssl"), *make.split()], cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    with FakeReceiver(tls=tls) as receiver:
+        (address,) = addresses.parse({"SIGNOFF_WEBHOOKS": receiver.setting.split()})
+        assert posting.post(address, "msg_1", "{}", 60) == "Its certificate is not trusted."
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+        posting._tls.cache_clear()
+        assert posting.post(address, "msg_2", "{}", 60) == ""
+        posting._tls.cache_clear()
+    assert [heard.id for heard in receiver.heard] == ["msg_2"]
 
 
 def test_operators_are_told_once_of_an_address_that_is_given_up_and_nothing_quotes_it(listen, cast, later, caplog):
