@@ -14,7 +14,16 @@ from django.conf import settings
 from console.environment import SQLITE
 
 # By how their names start.
-DROPPED = ("REDIS_URL", "EMAIL_URL", "SIGNOFF_MODEL", "SIGNOFF_SECRET_KEY", "SIGNOFF_CHAT_", "STRIPE_", "OTEL_")
+DROPPED = (
+    "REDIS_URL",
+    "EMAIL_URL",
+    "SIGNOFF_MODEL",
+    "SIGNOFF_SECRET_KEY",
+    "SIGNOFF_CHAT_",
+    "SIGNOFF_WEBHOOK",
+    "STRIPE_",
+    "OTEL_",
+)
 
 
 @contextmanager
@@ -31,7 +40,7 @@ def isolating() -> Iterator[None]:
     settings.CACHES = {alias: {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"} for alias in settings.CACHES}
     settings.EMAIL_BACKEND = "django.core.mail.backends.locmem.EmailBackend"
     settings.REDIS_URL = settings.SIGNOFF_MODEL = settings.SIGNOFF_OTLP_ENDPOINT = ""
-    settings.SIGNOFF_CHAT = {}
+    settings.SIGNOFF_CHAT, settings.SIGNOFF_WEBHOOKS = {}, []
     settings.SIGNOFF_ISOLATED = True
 
 

@@ -27,6 +27,7 @@ def test_the_bundled_graphs_pass_and_no_configured_server_is_called(product):
             SIGNOFF_MODEL="openai-chat:gpt-4o-mini",
             OPENAI_BASE_URL=f"http://{address}/v1",
             OPENAI_API_KEY="only-for-tests",
+            SIGNOFF_WEBHOOK_SHOP=f"http://{address}",  # with no secret, it would be an error if it were read
             STRIPE_API_BASE=f"http://{address}",
             STRIPE_API_KEY="sk_test_only_for_tests",
             OTEL_EXPORTER_OTLP_ENDPOINT=f"http://{address}",
