@@ -1,21 +1,15 @@
-"""How quickly work goes on after a fault, at the default lease.
-
-python -m tests.benchmarks.recovery
-"""
+"""How quickly work goes on after a fault, at the default lease. It has servers of its own, since it harms them."""
 
 import os
 import random
 import signal
-import statistics
-import tempfile
 import time
-from pathlib import Path
 
 from tests.durability.cluster import Cluster
 from tests.durability.conftest import Staged
 from tests.support.programs import eventually
 
-LEASE, TRIALS = 10, 10
+LEASE, TRIALS = 10, 3
 
 
 def takeover(cluster, number):
@@ -44,17 +38,12 @@ def approval_without_redis(cluster):
     return seconds
 
 
-def main():
-    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), lease=LEASE, fsync=True) as cluster:
+def recovery(rig):
+    trials = range(rig.sized(TRIALS, least=1))
+    with Cluster(rig.folder, lease=LEASE, fsync=True) as cluster:
         cluster.start_workers()
-        for name, trial in {
-            "SIGKILL to the next effect": lambda: takeover(cluster, signal.SIGKILL),
-            "SIGTERM to the next effect, the node stuck": lambda: takeover(cluster, signal.SIGTERM),
-            "an approval saved while Redis hangs": lambda: approval_without_redis(cluster),
-        }.items():
-            seconds = [trial() for _ in range(TRIALS)]
-            print(f"{name}: median {statistics.median(seconds):.2f} s, most {max(seconds):.2f} s", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        return {
+            "after_sigkill_s": [takeover(cluster, signal.SIGKILL) for _ in trials],
+            "after_sigterm_s": [takeover(cluster, signal.SIGTERM) for _ in trials],
+            "approval_while_redis_hangs_s": [approval_without_redis(cluster) for _ in trials],
+        }

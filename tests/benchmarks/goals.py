@@ -1,0 +1,59 @@
+"""Each goal: a figure of ours, what it is set against, and the bound on their ratio or on the figure itself."""
+
+from dataclasses import dataclass
+
+PEER = "(langgraph|dbos|temporal)"
+
+
+@dataclass(frozen=True)
+class Goal:
+    title: str
+    case: str
+    figure: str
+    against: str = ""  # a pattern for cases' names. The best of them counts
+    at_most: float | None = None
+    at_least: float | None = None
+    percentile: int = 50
+
+
+def _flat(title, workload, figure, small, large, at_most):
+    return Goal(title, f"{workload}.{large}", figure, f"{workload}.{small}", at_most)
+
+
+PAGES = {
+    "inbox": "Inbox",
+    "inbox_largest": "Inbox, largest first",
+    "inbox_filtered": "Inbox, flagged only",
+    "inbox_search": "Inbox, search for one order",
+    "inbox_decided": "Inbox, decided",
+    "ticket": "Ticket",
+    "runs": "Run list",
+    "runs_filtered": "Run list, by status",
+    "runs_search": "Run search",
+    "run": "Run page",
+    "attention": "Attention page",
+}
+GOALS = [
+    Goal("A step of 200, ms", "step.signoff.node", "ms", f"step.{PEER}.*", at_most=0.6),
+    Goal("A step that also journals a call, ms", "step.signoff.call", "ms", f"step.{PEER}.*"),
+    _flat("A step of 2,000, growing by a text, ms", "growth.signoff.texts", "ms", 200, 2000, 1.25),
+    _flat("A step of 2,000, growing by a model, ms", "growth.signoff.models", "ms", 200, 2000, 1.25),
+    Goal("Refunds a second", "refunds.signoff", "per_second", f"refunds.{PEER}.*", at_least=1.2),
+    Goal("Approval to effect, ms", "latency.signoff", "ms", "latency.dbos.*", at_most=1),
+    Goal("The same behind 10,000 runs, 95th percentile", "backlog.signoff", "ms", at_most=1000, percentile=95),
+    Goal("Storage for 2,000 steps, MB", "growth.signoff.texts.2000", "mb", "growth.dbos.*.2000", at_most=1),
+    Goal("The same from journaled calls, MB", "growth.signoff.observed.2000", "mb", "growth.dbos.*.2000"),
+    _flat("100,000 waiting: a sweep, ms", "waiting.signoff", "sweep_ms", 100, 100_000, 1.25),
+    _flat("100,000 waiting: worker's MB", "waiting.signoff", "mb", 100, 100_000, 1.05),
+    _flat("100,000 waiting: worker's threads", "waiting.signoff", "threads", 100, 100_000, 1),
+    Goal("100,000 waiting: messages", "waiting.signoff.100000", "messages", at_most=0),
+    *(_flat(f"{title}, ms", "pages.signoff", f"{name}_ms", 1000, 1_000_000, 2) for name, title in PAGES.items()),
+    _flat("Importing 100,000: ms a row", "importing.signoff", "ms_a_row", 10_000, 100_000, 1.25),
+    Goal("Importing 100,000: MB", "importing.signoff.100000", "mb", at_most=300),
+    Goal("One-second calls at once", "concurrency.signoff", "at_once", at_least=100),
+    Goal("That worker's MB", "concurrency.signoff", "mb", at_most=500),
+    Goal("That worker's connections", "concurrency.signoff", "connections"),
+    Goal("Demo: seconds to serve", "demo.signoff", "first_start_s", at_most=5),
+    Goal("Demo: idle % of a core", "demo.signoff", "cpu_percent"),
+    Goal("Demo: idle MB", "demo.signoff", "mb"),
+]
