@@ -1,6 +1,6 @@
 """Temporal's development server, on SQLite with every commit synced, and two workers.
 
-Its one mode is `tuned`: eager activities and no limit on polling for transfers. At the defaults a step takes far longer.
+Its one mode is `tuned`: eager activities and no limit on polling for transfers. Its defaults are far slower.
 """
 
 import asyncio
