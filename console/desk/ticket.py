@@ -20,6 +20,8 @@ from runner.models import Signature, Ticket
 from runner.store import clock
 from runner.tickets import eligibility, locking, showing
 
+LONGEST_LINE = 80
+
 
 @page("GET")
 def show(request: Request, ticket_id: UUID) -> HttpResponse:
@@ -67,9 +69,15 @@ def fields_for(ticket: Ticket) -> list[schema_forms.Field]:
     """Of a question's answer, or of the arguments that may be edited."""
     if ticket.is_question:
         return schema_forms.fields_of(ticket.schema)
-    fields = schema_forms.fields_of(showing.editable_schema(ticket))
+    schema = showing.editable_schema(ticket)
+    untyped = {name: _schema_like(ticket.args[name]) for name in ticket.editable if name not in schema["properties"]}
+    schema["properties"] |= {name: part for name, part in untyped.items() if part}
+    if untyped:  # a hosted agent's arguments, of which a reviewer fills in only those to change
+        schema["required"] = []
+    fields = schema_forms.fields_of(schema)
     for field in fields:
-        field.hint = f"Now {ticket.args[field.name]} {ticket.currency if field.name == 'amount' else ''}".strip() + "."
+        now = ", ".join(map(str, value)) if isinstance(value := ticket.args[field.name], list) else value
+        field.hint = f"Now {now} {ticket.currency if field.name == 'amount' else ''}".strip().removesuffix(".") + "."
     return fields
 
 
@@ -106,6 +114,17 @@ def context(request: Request, ticket: Ticket, fields: list[schema_forms.Field]) 
         "next": selection.neighbour(who, ticket),
         "last": aftermath.of_last_decision(request),
     }
+
+
+def _schema_like(value: object) -> dict[str, Any] | None:
+    """None for what could only be typed as JSON."""
+    if isinstance(value, str):
+        is_long = len(value) > LONGEST_LINE or "\n" in value
+        return {"type": "string", "maxLength": schema_forms.LONG_TEXT + is_long}
+    if isinstance(value, list):
+        return {"type": "array", "items": {"type": "string"}} if all(type(item) is str for item in value) else None
+    kind = {bool: "boolean", int: "integer", float: "number"}.get(type(value))
+    return {"type": kind} if kind else None
 
 
 def _version(ticket: Ticket) -> str:

@@ -8,7 +8,7 @@ from django.shortcuts import redirect, render
 from console.investigating import edits, path
 from console.investigating.runs import visible
 from console.pages.access import Request, page
-from runner import runs, traces
+from runner import registry, runs, traces
 from runner.errors import Invalid, Missing
 
 
@@ -32,6 +32,7 @@ def show(request: Request, run_id: UUID, step: int) -> HttpResponse:
         "state": [(field.name, state[field.name]) for field in fields],
         "fields": fields,
         "problem": problem,
+        "can_fork": getattr(registry.loaded().get((run.graph, run.version)), "can_fork", True),
         "picture": path.draw(run, step),
     }
     return render(request, "runs/checkpoint.html", context, status=422 if problem else 200)

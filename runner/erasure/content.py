@@ -1,5 +1,6 @@
 """What erasure takes from one run, and what it leaves. The caller holds the run's lock."""
 
+from django.apps import apps
 from django.conf import settings
 from django.db.models import Q
 from django.utils.module_loading import import_string
@@ -23,13 +24,22 @@ def remove(run: Run, by: str) -> None:
     _replace_history(run, by)
     for ticket in run.tickets.all():
         _blank(ticket)
+    run.signals.all().delete()
     run.calls.exclude(kind__in=CONSEQUENTIAL).delete()
     run.calls.exclude(LEDGER).update(args={}, result=None, scope="")
     run.calls.update(error="", resolution_comment="")
     run.alerts.update(message=GONE)
+    _forget_hosted(run)
     chain.forget(run.pk)
     for path in getattr(settings, "SIGNOFF_ERASERS", ()):
         import_string(path)(run)
+
+
+def _forget_hosted(run: Run) -> None:
+    """What another framework's checkpointer kept."""
+    if apps.is_installed("runner.hosts"):
+        for table in apps.get_app_config("hosts").get_models():
+            table._default_manager.filter(run=run).delete()
 
 
 def _replace_history(run: Run, by: str) -> None:

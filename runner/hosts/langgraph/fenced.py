@@ -1,0 +1,116 @@
+"""The checkpointer of one run, which writes only while its lease holds.
+
+Its rows are the run's own, whatever thread id a graph asks for, so no run can read another's.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, TypeVar
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointMetadata
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.types import ERROR, RESUME
+
+from runner.graph.exceptions import GraphError
+from runner.hosts.langgraph.relay import Relay
+from runner.hosts.langgraph.rows import TABLES, Shelf
+from runner.hosts.langgraph.saver import DjangoSaver, Writes
+from runner.hosts.models import LangGraphCheckpoint, LangGraphValue, LangGraphWrite
+from runner.models import Run
+from runner.store.halts import Halt
+from runner.store.leases import Lease
+
+T = TypeVar("T")
+HANDLED = "__error_source_node__"  # written beside an error that goes to the node's error handler
+OWN_MEMORY = "A subgraph compiled with `checkpointer=True` cannot be hosted. Keep what it remembers in the state."
+
+
+def thread_id(run: Run) -> str:
+    """What nodes see. It is the same for all the runs of a thread, and no two tenants share one."""
+    return f"{run.tenant_id}/thread/{run.thread}" if run.thread else f"{run.tenant_id}/run/{run.pk}"
+
+
+class FencedSaver(DjangoSaver):
+    def __init__(self, lease: Lease, relay: Relay, serde: SerializerProtocol | None) -> None:
+        super().__init__(serde=serde)
+        self.lease, self.relay = lease, relay
+        self.root: RunnableConfig = {"configurable": {"thread_id": thread_id(lease.run)}}
+        # The graph's own checkpoints wait here, to commit with Signoff's: no crash can leave one ahead of the other.
+        self.held: list[Callable[[], None]] = []
+        self._halts: dict[str, Halt] = {}
+
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        return self.relay.submit(work)
+
+    def writing(self) -> Any:
+        return self.lease.locked()
+
+    def shelf(self, config: RunnableConfig) -> Shelf:
+        run, place = self.lease.run, config["configurable"]
+        return Shelf(self.serde, str(place["thread_id"]), _stored_as(run), place.get("checkpoint_ns", ""), run.pk)
+
+    def flush(self) -> None:
+        while self.held:
+            self.held.pop(0)()
+
+    def has_begun(self) -> bool:
+        return LangGraphCheckpoint.objects.filter(**self.shelf(self.root).where, is_inherited=False).exists()
+
+    def inherit(self, *, with_history: bool) -> None:
+        """Start from a copy of where the thread's last run ended, so that each run can be erased by itself."""
+        run = self.lease.run
+        with self.writing():
+            for table in TABLES:  # left by a worker that died while beginning
+                table.objects.filter(run=run).delete()
+            if (last := _last_checkpoint(run)) is None:
+                return
+            theirs = {"thread": last.thread, "namespace": ""}
+            values = LangGraphValue.objects.filter(**theirs)
+            copies: list[Any] = [[last], values.filter(version__in=self.shelf(self.root).versions(last)), []]
+            if with_history:
+                writes = LangGraphWrite.objects.filter(**theirs).exclude(checkpoint_id=last.checkpoint_id)
+                copies = [LangGraphCheckpoint.objects.filter(**theirs).order_by("pk"), values, writes]
+            for table, rows in zip(TABLES, map(list, copies), strict=True):
+                for row in rows:
+                    row.pk, row.run_id, row.thread, row.is_inherited = None, run.pk, _stored_as(run), True
+                table.objects.bulk_create(rows)
+
+    def _put(
+        self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, new: ChannelVersions
+    ) -> None:
+        namespace, put = self.shelf(config).namespace, partial(super()._put, config, checkpoint, metadata, new)
+        if halt := self._halts.get(namespace):  # LangGraph took it for an error, and gave it to an error handler
+            raise halt
+        if not namespace:
+            self.held.append(put)
+        elif ":" in namespace:
+            put()
+        else:
+            raise GraphError(OWN_MEMORY)
+
+    def _put_writes(self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str) -> None:
+        written = dict(writes)
+        if isinstance(error := written.get(ERROR), Halt):
+            self._halts[self.shelf(config).namespace] = error
+        if ERROR in written and (isinstance(error, Halt) or HANDLED not in written):
+            # LangGraph takes a task with any output for finished, even one whose router then failed.
+            writes = [write for write in writes if write[0] == RESUME]
+        super()._put_writes(config, writes, task_id, task_path)
+
+
+def _stored_as(run: Run) -> str:
+    return f"{run.tenant_id}/run/{run.pk}"
+
+
+def _last_checkpoint(run: Run) -> LangGraphCheckpoint | None:
+    if not run.thread:
+        return None
+    earlier = Run.objects.filter(tenant_id=run.tenant_id, thread=run.thread, created_at__lte=run.created_at)
+    for other in earlier.exclude(pk=run.pk).order_by("-created_at").only("tenant_id", "erased_at"):
+        if other.erased_at:
+            return None
+        if last := LangGraphCheckpoint.objects.filter(thread=_stored_as(other), namespace="").order_by("pk").last():
+            return last
+    return None

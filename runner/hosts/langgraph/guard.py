@@ -1,0 +1,78 @@
+"""Stands around each of the hosted graph's own nodes, so that one's halt or failure leaves its siblings to finish."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
+
+from runner.engine import failures
+from runner.graph.actions import collecting_effects
+from runner.graph.exceptions import GraphError, NotApproved
+from runner.hosts.langgraph.relay import closing_connections
+from runner.hosts.langgraph.scopes import Scopes
+from runner.store.halts import Halt
+
+
+@dataclass
+class Tally:
+    """What has become of a step's tasks."""
+
+    scopes: Scopes
+    answers: dict[str, object] = field(default_factory=dict)  # as given to LangGraph
+    resting: set[str] = field(default_factory=set)  # ids of tasks that have no reason to run again
+    halts: dict[str, Halt] = field(default_factory=dict)
+    refusals: dict[str, str] = field(default_factory=dict)  # outcomes of a NotApproved that was not caught
+
+
+tally: ContextVar[Tally] = ContextVar("langgraph_tally")
+
+
+class Guard(Runnable[Any, Any]):
+    def __init__(self, node: Runnable[Any, Any], *, handles_errors: bool) -> None:
+        self._node, self._handles_errors = node, handles_errors
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        with self._watching():
+            return closing_connections(lambda: self._node.invoke(input, config, **options))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        with self._watching():
+            return await self._node.ainvoke(input, config, **options)
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        """An interrupt with nothing in it ends a task and stores nothing, so the task runs again next time."""
+        step = tally.get()
+        scope = step.scopes.here()
+        task_id = scope.namespace.rpartition(":")[2]
+        if task_id in step.resting:
+            scope.is_traced = False
+            raise GraphInterrupt
+        passing = (Exception,) if self._handles_errors else (GraphBubbleUp, NotApproved)
+        try:
+            with failures.failing_the_run(but=passing), collecting_effects() as built:
+                try:
+                    yield
+                except AttributeError as error:
+                    if error.name == "_put_checkpoint_fut":  # LangGraph waits for a checkpoint that it never began
+                        raise GraphError(
+                            "A hosted subgraph needs checkpoints. Leave out `checkpointer=False`."
+                        ) from None
+                    raise
+                step.scopes.require_whole(scope)
+                for action in set(built) - step.scopes.used:
+                    raise GraphError(f"Node `{scope.label}` built {action!r} and never ran it. Pass it to `run`.")
+        except BaseException as error:
+            if halt := scope.halt or (error if isinstance(error, Halt) else None):
+                scope.halt = step.halts[task_id] = halt
+            elif isinstance(error, NotApproved):
+                step.refusals[task_id] = error.outcome
+            else:
+                if not isinstance(error, GraphBubbleUp):
+                    step.answers.clear()  # on a retry, a subgraph's next interrupt would take the last one's answer
+                raise
+            raise GraphInterrupt from None

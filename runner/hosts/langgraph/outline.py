@@ -1,0 +1,69 @@
+"""A compiled graph's nodes and edges as Signoff's routes, for the picture and the switches. LangGraph routes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from langgraph import constants
+from langgraph.graph import StateGraph
+from langgraph.types import Send
+
+from runner.graph.routes import END, START, Choice, Position, Routes, Target, label
+
+Builder = StateGraph[Any, Any, Any, Any]
+
+
+class Outline(Routes):
+    def follow(self, position: Position, state: Callable[[], object]) -> Position:
+        """Asked only where a new run may begin. Its first worker puts that right."""
+        return Position(tuple(dict.fromkeys(to for to in self.targets(START) if isinstance(to, str))))
+
+
+def of(builder: Builder) -> Outline:
+    routes = Outline()
+    for source, target in sorted([*builder.edges, *((one, to) for ones, to in builder.waiting_edges for one in ones)]):
+        routes.add(_name(source), _target(target))
+    for source, branches in builder.branches.items():
+        for branch in branches.values():
+            routes.add(_name(source), _choice(branch.ends or _each([*builder.nodes, constants.END])))
+    for name, node in builder.nodes.items():
+        if onward := [*(node.ends or ()), *filter(None, [node.error_handler_node])]:
+            routes.add(name, _choice(_each([to for to in onward if to in builder.nodes or to == constants.END])))
+    # A node that no edge leads to is reached by a `Command` that was not declared, most likely from one with no edges.
+    strays = [name for name in builder.nodes if name not in routes.reachable(START)]
+    for name in (name for name in builder.nodes if not routes.targets(name)):
+        others = [] if name in strays else strays
+        routes.add(name, _choice(_each([*others, constants.END])) if others else END)
+    return routes
+
+
+def taken(routes: Routes, names: Mapping[str, str], writes: Sequence[tuple[str, str, Any]]) -> list[tuple[str, str]]:
+    """The routes that tasks took, read from what they wrote. `names` gives each task's node."""
+    found: list[tuple[str, str]] = []
+    for task_id, name in names.items():
+        source = _name(name)
+        onward = [to for task, channel, value in writes if task == task_id for to in _led_to(channel, value)]
+        found += [(source, to) for to in onward or [label(END)] * (END in routes.targets(source))]
+    return list(dict.fromkeys(found))
+
+
+def _led_to(channel: str, value: object) -> Iterator[str]:
+    if isinstance(value, Send):
+        yield value.node
+    elif channel.startswith(("branch:to:", "join:")):
+        yield channel.rpartition(":")[2]
+
+
+def _name(node: str) -> str:
+    return START if node == constants.START else node
+
+
+def _target(node: str) -> Target:
+    return END if node == constants.END else node
+
+
+def _each(nodes: Sequence[str]) -> dict[str, str]:
+    return {label(_target(node)): node for node in nodes}
+
+
+def _choice(ends: Mapping[Any, str]) -> Choice:
+    return Choice(lambda state: None, {answer: _target(node) for answer, node in ends.items()})

@@ -1,0 +1,67 @@
+"""The refund slice as a LangGraph `StateGraph`, with the bundled graph's tools, policy and checks.
+
+Load it with `SIGNOFF_GRAPHS=runner.hosts.langgraph.refund:graph`.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+from langgraph.graph import END, START, StateGraph
+from langgraph.types import interrupt
+
+import runner
+from runner.hosts.langgraph import host
+from runner.workflows.refund import checks, drafting, nodes
+from runner.workflows.refund.graph import PAYMENT_FAILED, title
+from runner.workflows.refund.state import Refund, Request
+
+REFUSALS: dict[Hashable, str] = {"changes_requested": "draft", "rejected": END, "expired": END, "denied": END}
+
+
+def journalled(node: Callable[[Refund, runner.Context], nodes.Update]) -> Any:
+    """A LangGraph node is not handed a `ctx`, and asks for it."""
+    return lambda state: node(state, runner.current())
+
+
+def allow_late(state: Refund) -> None:
+    """A plain LangGraph interrupt. If it is refused, the run ends here."""
+    assert state.payment
+    question = "Consider a refund outside the window"
+    interrupt({"question": question, "customer": state.payment.customer, "order": state.order, "why": state.flags})
+
+
+def outcome(state: Refund) -> str:
+    return state.outcome
+
+
+def ending(state: Mapping[str, Any]) -> runner.End:
+    return {"succeeded": runner.END, "failed": PAYMENT_FAILED}.get(state["outcome"]) or runner.End(state["outcome"])
+
+
+builder = StateGraph(Refund)
+for step in ("classify", "look_up", "retrieve_policy", "draft", "review", "pay", "settle", "notify"):
+    builder.add_node(step, journalled(getattr(nodes, step)))
+builder.add_node(allow_late)
+builder.add_edge(START, "classify")
+builder.add_edge("classify", "look_up")
+builder.add_conditional_edges("look_up", outcome, {"found": "retrieve_policy", "unknown_order": END, "denied": END})
+builder.add_conditional_edges("retrieve_policy", lambda state: bool(state.flags), {True: "allow_late", False: "draft"})
+builder.add_edge("allow_late", "draft")
+builder.add_edge("draft", "review")
+builder.add_conditional_edges("review", outcome, {"approved": "pay", **REFUSALS})
+builder.add_conditional_edges("pay", outcome, {"succeeded": "settle", "pending": "settle", "failed": END, **REFUSALS})
+builder.add_conditional_edges("settle", outcome, {"succeeded": "notify", "pending": "settle", "failed": END})
+builder.add_edge("notify", END)
+
+graph = host(
+    builder.compile(),
+    name="refund_langgraph",
+    role="finance",
+    input=Request,
+    end=ending,
+    title=title,
+    versions=drafting.versions(),
+    budget=drafting.budget(),
+)
+for check in checks.ALL:
+    graph.check(check)

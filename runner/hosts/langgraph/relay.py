@@ -1,0 +1,89 @@
+"""LangGraph runs in a thread of its own, while the thread that holds the lease does its database work."""
+
+import asyncio
+import contextvars
+import queue
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+from django.db import connection, connections
+
+from runner.engine import threads
+
+T = TypeVar("T")
+
+
+class Relay:
+    def __init__(self) -> None:
+        self._owner = threading.current_thread()
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._in_transaction = connection.in_atomic_block  # a test's, whose rows no other connection could see
+        self._is_serving = False
+        self._mutex = threading.Lock()
+
+    def serve(self, work: Callable[[], T]) -> T:
+        """Run `work` in another thread, and do what is submitted until it ends."""
+        ended, job = _packed(partial(closing_connections, work))
+        ended.add_done_callback(lambda _: self._jobs.put(self._stop))
+        self._is_serving = True
+        threading.Thread(target=job, name="signoff-langgraph", daemon=True).start()
+        while self._is_serving or not self._jobs.empty():
+            self._jobs.get()()
+        return ended.result()
+
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        future, job = _packed(work)
+        if threading.current_thread() is self._owner:
+            job()
+            return future
+        with self._mutex:
+            if not self._is_serving:
+                raise RuntimeError("The step that started this thread is over.")
+            self._jobs.put(job)
+        return future
+
+    def call(self, work: Callable[[], T]) -> T:
+        """For work that may be slow, such as a tool, and must not hold up the other branches."""
+        return (self.submit if self._in_transaction else threads.start)(work).result()
+
+    def _stop(self) -> None:
+        with self._mutex:
+            self._is_serving = False
+
+
+def closing_connections(work: Callable[[], T]) -> T:
+    """For a thread that will not last, in which a node may have used the ORM."""
+    try:
+        return work()
+    finally:
+        connections.close_all()
+
+
+def in_event_loop(work: Callable[[], Awaitable[T]]) -> T:
+    async def main() -> T:
+        asyncio.get_running_loop().set_default_executor(_TidyPool())
+        return await work()
+
+    return asyncio.run(main())
+
+
+class _TidyPool(ThreadPoolExecutor):
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return super().submit(closing_connections, partial(fn, *args, **kwargs))
+
+
+def _packed(work: Callable[[], T]) -> tuple[Future[T], Callable[[], None]]:
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()  # so that a cancelled coroutine cannot cancel it
+    context = contextvars.copy_context()
+
+    def job() -> None:
+        try:
+            future.set_result(context.run(work))
+        except BaseException as error:
+            future.set_exception(error)
+
+    return future, job

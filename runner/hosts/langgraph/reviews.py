@@ -1,0 +1,99 @@
+"""Interrupts as tickets, and decided tickets as the values to resume with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from langgraph.types import Interrupt, PregelTask
+
+from runner.graph import encoding
+from runner.graph.rules import Rule
+from runner.hosts.langgraph import consent, payloads
+from runner.hosts.langgraph.payloads import UNSAYABLE, Item, Resume
+from runner.models import Call, Run
+from runner.models.call import CallStatus, Kind
+from runner.models.ticket import TicketStatus
+from runner.store import clock
+from runner.store.halts import Paused, QuestionRequest, TicketRequest
+from runner.store.journal import Journal, is_new
+from runner.tickets import closing
+
+
+@dataclass
+class Standing:
+    """Where a step's interrupts stand."""
+
+    answers: dict[str, object] = field(default_factory=dict)  # by the interrupt's id
+    answered: list[Call] = field(default_factory=list)
+    pauses: list[Paused] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)  # outcomes that the graph cannot be told
+
+
+class Reviews:
+    def __init__(self, graph: str, rule: Rule, resume: Resume | None) -> None:
+        self._rule, self._resume = rule, resume
+        self._tools = {editable: consent.make(graph, rule, is_editable=editable) for editable in (False, True)}
+
+    def standing(self, run: Run, tasks: Sequence[PregelTask], recorded: Sequence[Call]) -> Standing:
+        standing, known = Standing(), {call.pk: call for call in recorded}
+        for task, interrupt in [(each, raised) for each in tasks for raised in each.interrupts]:
+            request = payloads.read(interrupt, self._resume)
+            asked = [
+                (self._entry(run, task.name, interrupt, index, item, known), item)
+                for index, item in enumerate(request.items)
+            ]
+            if waits := [call for call, _ in asked if call.status != CallStatus.DONE]:
+                standing.pauses.append(Paused(waits, [self._ticket(*pair) for pair in asked if is_new(pair[0])]))
+                continue
+            said = [self._said(call, item) for call, item in asked]
+            if refused := [call for (call, _), value in zip(asked, said, strict=True) if value is UNSAYABLE]:
+                standing.refusals.append(refused[0].result["outcome"])
+            else:
+                standing.answers[interrupt.id] = request.join(said)
+                standing.answered += [call for call, _ in asked]
+        return standing
+
+    def _entry(
+        self, run: Run, node: str, interrupt: Interrupt[Any], index: int, item: Item, known: dict[UUID, Call]
+    ) -> Call:
+        """Bound to the payload as well as the interrupt: one that comes back changed is asked about afresh."""
+        journal, tool = Journal(run, f"{node}/{interrupt.id}/{index}", []), self._tools[item.is_editable]
+        if item.schema is None:
+            call = journal.ask(Kind.APPROVAL, tool.restore(item.args))
+        else:
+            call = journal.ask(Kind.QUESTION, digest=encoding.digest(item.args))
+            call.args = {"question": payloads.headline(item.args) or "The agent needs an answer"}
+        call.node, call.source = node, tool.source
+        return known.get(call.pk, call)
+
+    def _ticket(self, call: Call, item: Item) -> TicketRequest | QuestionRequest:
+        if item.schema is None:
+            return TicketRequest(call, self._tools[item.is_editable].restore(item.args), item.summary)
+        question = call.args["question"]
+        facts = {name: value for name, value in item.args.items() if value != question and name != payloads.TOOL}
+        rule = Rule(self._rule.role, expires_in=self._rule.expires_in)
+        return QuestionRequest(call, question, item.schema, rule, item.summary, facts)
+
+    def _said(self, call: Call, item: Item) -> object:
+        if item.schema is None:
+            return item.say(closing.load_decision(self._tools[item.is_editable], call.result))
+        return item.say(call.result["answer"]) if call.result["outcome"] == TicketStatus.ANSWERED else UNSAYABLE
+
+
+def is_review(call: Call) -> bool:
+    return call.source.startswith(consent.SOURCE)
+
+
+def spend(answered: Sequence[Call]) -> None:
+    """The run must be locked."""
+    for call in answered:
+        call.tickets.filter(status=TicketStatus.APPROVED).update(spent_by=call, void="")
+
+
+def withdraw(run: Run, recorded: Sequence[Call]) -> None:
+    """Take the tickets of interrupts that the graph no longer raises out of the inbox. The run must be locked."""
+    for call in run.calls.filter(pk__in=[call.pk for call in recorded], status=CallStatus.WAITING):
+        closing.withdraw(call)
+        call.status, call.ended_at = CallStatus.CANCELLED, clock.now()
+        call.save(update_fields=["status", "ended_at"])

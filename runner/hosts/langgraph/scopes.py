@@ -1,0 +1,191 @@
+"""A journal for each of LangGraph's tasks, at any depth, found from whichever thread or coroutine the task runs in.
+
+A scope is named by its place in the step and never by LangGraph's ids, so its calls keep their keys after any crash.
+"""
+
+import itertools
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt, ParentCommand
+
+from runner.engine import failures, switching
+from runner.engine.context import NodeContext
+from runner.graph import targets
+from runner.graph.actions import Action
+from runner.graph.builder import Budget
+from runner.graph.exceptions import GraphError, NotApproved
+from runner.hosts.langgraph import reviews
+from runner.hosts.langgraph.relay import Relay
+from runner.models import Call, Switch
+from runner.store import clock, journal, trace
+from runner.store.halts import Halt, HandOver, Paused, Stopped, SwitchedOff
+from runner.store.journal import Journal
+from runner.store.leases import Lease
+
+_OUTCOMES = {Paused: "paused", GraphInterrupt: "paused", SwitchedOff: "held", HandOver: "handed_over"}
+
+
+@dataclass(eq=False)
+class Scope:
+    label: str  # "pay", "pay[2]" for the third `Send`, "billing/charge@1" in a subgraph
+    path: tuple[str, ...]  # of node names, from the hosted graph's own
+    namespace: str
+    opened_by: UUID
+    journal: Journal
+    context: NodeContext
+    tool_calls: frozenset[str] = frozenset()  # the ids of those that its input asks for
+    is_traced: bool = True
+    is_re_entered: bool = False
+    halt: Halt | None = None
+    began: datetime = field(default_factory=clock.now)
+    turn: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Scopes(BaseCallbackHandler):
+    """Hears from LangGraph as each task starts and ends."""
+
+    run_inline = True
+    raise_error = True
+
+    def __init__(self, lease: Lease, relay: Relay, budget: Budget, recorded: Sequence[Call]) -> None:
+        self.lease, self.relay, self._budget, self._recorded = lease, relay, budget, recorded
+        self._by_run: dict[UUID | None, Scope] = {}
+        self._entered: set[str] = set()
+        self.used: set[Action[Any]] = set()
+
+    def here(self) -> Scope:
+        scope = self._by_run.get(getattr(get_config().get("callbacks"), "parent_run_id", None))
+        if scope is None:
+            raise GraphError("`runner.current()` cannot tell which node this is. Pass the node's `config` on.")
+        return scope
+
+    def on_chain_start(
+        self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **more: Any
+    ) -> None:
+        parent, about = self._by_run.get(parent_run_id), more.get("metadata") or {}
+        namespace = about.get("langgraph_checkpoint_ns")
+        if namespace and (parent is None or namespace != parent.namespace):
+            name = about["langgraph_node"]
+            label = name + "".join(f"[{part}]" for part in about["langgraph_path"] if type(part) is int)
+            if parent:
+                nth = "".join(f"{part}/" for part in namespace.split("|")[-2:-1] if part.isdigit())
+                label = f"{parent.label}/{nth}{label}@{about['langgraph_step']}"
+            is_re_entered = label in self._entered
+            scope = self._open(label, (*(parent.path if parent else ()), name), namespace, run_id)
+            scope.is_re_entered = is_re_entered
+            scope.tool_calls, scope.is_traced = _tool_calls(inputs), name != "__start__"
+        elif parent:
+            self._by_run[run_id] = parent
+            if parent.is_re_entered:
+                parent.is_re_entered = False
+                _number_subgraphs_afresh()
+
+    def on_tool_start(
+        self, serialized: Any, input_str: str, *, run_id: UUID, parent_run_id: UUID | None = None, **more: Any
+    ) -> None:
+        """A `ToolNode` makes its calls side by side, in no fixed order, so each gets a journal of its own."""
+        if (parent := self._by_run.get(parent_run_id)) is None:
+            return
+        if (call_id := more.get("tool_call_id")) in parent.tool_calls:
+            self._open(f"{parent.label}/{call_id}", parent.path, parent.namespace, run_id).is_traced = False
+        else:
+            self._by_run[run_id] = parent
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
+        if (scope := self._by_run.get(run_id)) and scope.opened_by == run_id:
+            try:
+                self.require_whole(scope)
+            finally:
+                self._close(scope, None)
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if (scope := self._by_run.get(run_id)) and scope.opened_by == run_id:
+            self._close(scope, error)
+            if scope.halt and len(scope.path) > 1 and not isinstance(error, Halt):
+                raise scope.halt  # the node turned it into another error
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        self.on_chain_end(output, run_id=run_id)
+
+    def require_whole(self, scope: Scope) -> None:
+        """A halt counts even if the node swallowed it."""
+        if scope.halt:
+            raise scope.halt
+        scope.journal.require_all_asked("returned")
+
+    def _open(self, label: str, path: tuple[str, ...], namespace: str, run_id: UUID) -> Scope:
+        run, recorded = self.lease.run, self._recorded
+        if label in self._entered:  # by a retry policy, or with an answer: it may have made calls since
+            recorded = self.relay.submit(partial(journal.load, run)).result()
+        self._entered.add(label)
+        own = Journal(run, label, [call for call in recorded if not reviews.is_review(call)])
+        context = NodeContext(self.lease, own, self._budget)
+        self._by_run[run_id] = Scope(label, path, namespace, run_id, own, context)
+        return self._by_run[run_id]
+
+    def _close(self, scope: Scope, error: BaseException | None) -> None:
+        scope.context.close()
+        if scope.is_traced:
+            name, outcome = "/".join(scope.path), _outcome(scope.halt or error)
+            self.lease.note(trace.entry(self.lease.run, "node", name, since=scope.began, outcome=outcome))
+
+
+class Current:
+    """What `runner.current()` gives a node: the `Context` of the task that is asking."""
+
+    def __init__(self, scopes: Scopes) -> None:
+        self._scopes = scopes
+        self.run_id, self.tenant = scopes.lease.run.pk, scopes.lease.run.tenant.slug
+
+    def __getattr__(self, verb: str) -> Callable[..., Any]:
+        getattr(NodeContext, verb)
+        return partial(self._ask, verb)
+
+    def _ask(self, verb: str, /, *args: Any, **options: Any) -> Any:
+        scope = self._scopes.here()
+        with scope.turn:
+            try:
+                return self._scopes.relay.call(partial(self._do, scope, verb, args, options))
+            except Halt as halt:
+                scope.halt = halt
+                raise
+            finally:
+                self._scopes.used |= scope.context.used
+
+    def _do(self, scope: Scope, verb: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
+        if scope.halt:
+            raise scope.halt
+        if verb == "run" and scope.label != scope.path[0]:  # the engine looks for a switch under the label
+            run = self._scopes.lease.run
+            with failures.failing_the_run():
+                off = Switch.objects.filter(tenant_id=run.tenant_id).values_list("target", flat=True)
+                switching.require_on(set(off), [targets.node(run.graph, scope.path[0])])
+        return getattr(scope.context, verb)(*args, **options)
+
+
+def _number_subgraphs_afresh() -> None:
+    """LangGraph numbers a task's subgraphs on through its retries, so each retry would run them again from the top."""
+    scratchpad = get_config()["configurable"]["__pregel_scratchpad"]
+    object.__setattr__(scratchpad, "subgraph_counter", itertools.count().__next__)
+
+
+def _tool_calls(state: Any) -> frozenset[str]:
+    messages = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", None)
+    last = messages[-1] if isinstance(messages, list) and messages else None
+    return frozenset(call["id"] for call in getattr(last, "tool_calls", ()) if call["id"])
+
+
+def _outcome(error: BaseException | None) -> str:
+    if error is None or isinstance(error, ParentCommand | NotApproved):
+        return "finished"
+    if isinstance(error, Stopped):
+        return error.status
+    return _OUTCOMES.get(type(error), "stopped" if isinstance(error, Halt) else "failed")

@@ -1,0 +1,155 @@
+"""One of LangGraph's supersteps, taken as one of Signoff's steps."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.serde.types import INTERRUPT
+from langgraph.types import Command, StateSnapshot
+
+from runner.engine import stops, switching
+from runner.graph import targets
+from runner.graph.context import Context, making_current
+from runner.graph.exceptions import GraphError
+from runner.graph.routes import END, End, Position
+from runner.hosts.langgraph import consent, guard, outline, reviews
+from runner.hosts.langgraph.fenced import FencedSaver
+from runner.hosts.langgraph.relay import Relay, in_event_loop
+from runner.hosts.langgraph.reviews import Standing
+from runner.hosts.langgraph.scopes import Current, Scopes
+from runner.models import Call
+from runner.models.call import CallStatus
+from runner.store import checkpoints, journal
+from runner.store.checkpoints import Point
+from runner.store.halts import HandOver, LeaseLost, Paused, Stopped, SwitchedOff
+from runner.store.leases import Lease
+
+if TYPE_CHECKING:
+    from runner.hosts.langgraph.graph import HostedGraph
+
+
+class Superstep:
+    def __init__(self, lease: Lease, graph: "HostedGraph", recorded: Sequence[Call]) -> None:
+        self.lease, self.graph, self.recorded, self.relay = lease, graph, recorded, Relay()
+        self.saver = FencedSaver(lease, self.relay, graph.serde)
+        self.compiled = copy.copy(graph.compiled)
+        self.compiled.checkpointer = self.saver
+        self.tally = guard.Tally(Scopes(lease, self.relay, graph.budget, recorded))
+
+    def begin(self, point: Point) -> Point:
+        """Give LangGraph the input, and learn which nodes come first. None has run, so no step is added."""
+        if self.saver.has_begun():
+            return point
+        self.saver.inherit(with_history=self.graph.needs_history)
+        self._invoke(self.graph.mirror.input_from(point.state), interrupt_before=list(self.graph.nodes))
+        with self.lease.locked() as run:
+            self.saver.flush()
+            state = self._state()
+            if state.parent_config is None or (state.metadata or {}).get("source") != "loop":
+                raise GraphError("The router after START paused the graph. Call `interrupt()` in a node.")
+            point = replace(point, position=self._position(self.compiled.get_state(state.parent_config), state))
+            run.checkpoints.filter(step=0).update(position=checkpoints.store_position(point.position))
+            run.trace.filter(kind="checkpoint").update(name=checkpoints.entry(run, point).name)
+        return point
+
+    def take(self, point: Point) -> Point | None:
+        state, tally = self._state(), self.tally
+        standing = self._standing(state)
+        while True:
+            self._run(state, standing)
+            if self.saver.held and not (tally.halts or tally.refusals):
+                return self._commit(point, state)
+            halts = tally.halts.values()
+            for halt in (
+                halt for kind in (LeaseLost, Stopped, SwitchedOff) for halt in halts if isinstance(halt, kind)
+            ):
+                raise halt
+            if any(isinstance(halt, HandOver) for halt in halts):
+                self.lease.release("handover")
+                return None
+            state, self.recorded = self._state(), journal.load(self.lease.run)
+            standing = self._standing(state)
+            if not standing.answers:
+                return self._stop(point, state, standing)
+
+    def _run(self, state: StateSnapshot, standing: Standing) -> None:
+        """Run the tasks that have an answer to take up, or have not yet asked anything."""
+        tally, asking = self.tally, [task for task in state.tasks if task.interrupts]
+        answered = [task.id for task in asking if any(each.id in standing.answers for each in task.interrupts)]
+        tally.resting = {*(task.id for task in asking if task.id not in answered), *tally.halts, *tally.refusals}
+        tally.answers = dict(standing.answers)
+        if answered:
+            with self.lease.locked():
+                reviews.spend(standing.answered)
+                # An answer sent twice would also answer the node's next interrupt. So these are forgotten first: after
+                # a crash the task runs with no answer, and shows by interrupting again what it still lacks.
+                for task_id in answered:
+                    self.saver.put_writes(state.config, [(INTERRUPT, ())], task_id)
+        self._invoke(Command(resume=tally.answers) if answered else None, interrupt_after=list(self.graph.nodes))
+
+    def _stop(self, point: Point, state: StateSnapshot, standing: Standing) -> Point | None:
+        pauses = [halt for halt in self.tally.halts.values() if isinstance(halt, Paused)]
+        if not pauses:
+            self._withdraw(but=[call for pause in standing.pauses for call in pause.waits])
+        if pauses := pauses + standing.pauses:
+            return None if stops.park(self.lease, self.graph, point, pauses) else point
+        if not (refusals := [*standing.refusals, *self.tally.refusals.values()]):
+            raise GraphError("The graph stopped at a breakpoint, which is no sign-off. Use `interrupt()` in its place.")
+        ending = Position(end=End(refusals[0]))
+        last, *rows = checkpoints.after(
+            self.lease.run, self.graph, point, self.graph.mirror.reflect(state.values), ending
+        )
+        stops.finish(self.lease, self.graph, last, rows)
+        return None
+
+    def _commit(self, point: Point, before: StateSnapshot) -> Point | None:
+        self._withdraw(but=[])
+        with self.lease.locked():
+            self.saver.flush()
+            state = self._state()
+            values, position = self.graph.mirror.reflect(state.values), self._position(before, state)
+            following, *rows = checkpoints.after(self.lease.run, self.graph, point, values, position)
+            if not position.nodes:
+                stops.finish(self.lease, self.graph, following, rows)
+                return None
+            self.lease.write(*rows, step=following.step, lapses=0)
+        return following
+
+    def _position(self, before: StateSnapshot, state: StateSnapshot) -> Position:
+        writes = self.saver.shelf(self.saver.root).writes(before.config["configurable"]["checkpoint_id"])
+        routes = outline.taken(self.graph.routes, {task.id: task.name for task in before.tasks}, writes)
+        nodes = tuple(dict.fromkeys(state.next))
+        return Position(nodes, end=None if nodes else self.graph.end(state.values) or END, routes=tuple(routes))
+
+    def _standing(self, state: StateSnapshot) -> Standing:
+        if any(task.interrupts for task in state.tasks):
+            switching.require_on(self.lease.switched_off, [targets.tool(consent.NAME)])
+        return self.graph.reviews.standing(self.lease.run, state.tasks, self.recorded)
+
+    def _withdraw(self, *, but: Sequence[Call]) -> None:
+        waiting = [call for call in self.recorded if reviews.is_review(call) and call.status == CallStatus.WAITING]
+        if stale := [call for call in waiting if call not in but]:
+            with self.lease.locked() as run:
+                reviews.withdraw(run, stale)
+
+    def _state(self) -> StateSnapshot:
+        return self.compiled.get_state(self.saver.root)
+
+    def _invoke(self, input: Any, **options: Any) -> None:
+        config: RunnableConfig = {**self.saver.root, "callbacks": [self.tally.scopes]}
+        # "sync" stores a subgraph's checkpoint before its next node starts.
+        options |= {"durability": "sync", "context": self.graph.context}
+        token = guard.tally.set(self.tally)
+        try:
+            with making_current(cast(Context, Current(self.tally.scopes))):
+                if self.graph.is_asynchronous:
+                    self.relay.serve(partial(in_event_loop, partial(self.compiled.ainvoke, input, config, **options)))
+                else:
+                    self.relay.serve(partial(self.compiled.invoke, input, config, **options))
+        except (Paused, HandOver) as halt:  # from a router, which no guard stands around
+            self.tally.halts["router"] = halt
+        finally:
+            guard.tally.reset(token)

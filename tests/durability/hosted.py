@@ -1,0 +1,59 @@
+"""A LangGraph graph with a subgraph, a parallel branch and two interrupts. What it does goes to `NAME.ledger`."""
+
+import operator
+import time
+from datetime import timedelta
+from typing import Annotated, TypedDict
+
+from langgraph.graph import START, StateGraph
+from langgraph.types import interrupt
+
+from runner import current, effect, observation
+from runner.hosts.langgraph import host
+from tests.durability.staged import note, reach
+
+
+class State(TypedDict):
+    name: str
+    hold: str
+    draft: str
+    answers: Annotated[list[str], operator.add]
+
+
+@observation
+def compose(call, name: str) -> str:
+    draft = f"draft-{time.monotonic_ns()}"
+    note(name, f"model {draft}")
+    return draft
+
+
+@effect(key_lifetime=timedelta(hours=1))
+def deliver(call, name: str, what: str) -> None:
+    """A provider that honours keys. Every request is noted with its key, so a second key would show."""
+    note(name, f"{what} {call.key}")
+
+
+def review(state):
+    draft = current().run(compose(state["name"]))
+    current().run(deliver(state["name"], f"email:{draft}"))
+    reach("review", state["name"], state.get("hold"))
+    return {"draft": draft, "answers": [interrupt("Manager?")["comment"], interrupt("Finance?")["comment"]]}
+
+
+def pay(state):
+    current().run(deliver(state["name"], "pay"))
+
+
+def file_it(state):
+    current().run(deliver(state["name"], "file"))
+
+
+class Reviewed(TypedDict):
+    draft: str
+    answers: Annotated[list[str], operator.add]
+
+
+inner = StateGraph(State, output_schema=Reviewed).add_node(review).add_edge(START, "review").compile()
+builder = StateGraph(State).add_node("inner", inner).add_node(pay).add_edge(START, "inner").add_edge("inner", "pay")
+builder.add_node(file_it).add_edge("inner", "file_it")
+graph = host(builder.compile(), name="hosted", role="finance")

@@ -1,0 +1,112 @@
+"""A hosted LangGraph graph on PostgreSQL and Redis, whose workers are killed and frozen."""
+
+import os
+import signal
+from collections import defaultdict
+
+import pytest
+
+from tests.support.programs import eventually, free_port
+
+ENV = {"SIGNOFF_GRAPHS": "tests.durability.hosted:graph", "LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false"}
+
+
+@pytest.fixture(scope="module")
+def rosa(cluster):
+    """Her requests go to a second web process, which has the graph."""
+    product = cluster.product
+    first = product.port, product.url
+    product.port = free_port()
+    product.url = f"http://127.0.0.1:{product.port}"
+    web = product.serve("web", **ENV)
+    api = product.api(cluster.rosa.headers["Authorization"].removeprefix("Bearer "))
+    product.port, product.url = first
+    # One run a process, so that each kill hits only its own.
+    cluster.start_workers(count=2, concurrency=1, **ENV)
+    yield api
+    cluster.stop_workers()
+    web.kill()
+
+
+def finish(cluster, run_ids):
+    """Approve each ticket with its own question as the comment. Returns the questions that each run asked."""
+    asked = defaultdict(list)
+
+    def attend():
+        for ticket in cluster.fiona.items("tickets", status="open"):
+            if ticket["run"] in run_ids:
+                asked[ticket["run"]].append(question := ticket["action"]["args"]["question"])
+                cluster.fiona.decide(ticket, comment=question).raise_for_status()
+        for status in ("failed", "held"):
+            assert not [cluster.otto.run(run["id"]) for run in mine(status)]
+        return len(mine("done")) == len(run_ids)
+
+    def mine(status):
+        return [run for run in cluster.otto.items("runs", status=status, graph="hosted") if run["id"] in run_ids]
+
+    eventually(attend, seconds=400, pause=0.5)
+    return asked
+
+
+def assert_did_everything_once(cluster, rosa, run_id, asked, where=""):
+    run, keys = rosa.run(run_id), defaultdict(set)
+    state = run["state"]
+    lines = [line.split() for line in (cluster.folder / f"{state['name']}.ledger").read_text().splitlines()]
+    for what, key in lines:
+        keys[what].add(key)
+    drafts = [draft for what, draft in lines if what == "model"]
+    del keys["model"]
+    assert (run["stop_reason"], state["draft"]) == ("success", drafts[-1]), where
+    assert asked == state["answers"] == ["Manager?", "Finance?"], where
+    assert {what: len(used) for what, used in keys.items()} == {f"email:{drafts[-1]}": 1, "pay": 1, "file": 1}, where
+    return lines
+
+
+def test_nothing_is_done_or_answered_twice_wherever_the_worker_is_killed(cluster, rosa):
+    unharmed = rosa.start("hosted", {"name": "unharmed"})
+    assert len(assert_did_everything_once(cluster, rosa, unharmed, finish(cluster, [unharmed])[unharmed])) == 4
+    eventually(lambda: cluster.boundaries(unharmed)[-1][1] == "after commit")
+    boundaries = [label for _, label in cluster.boundaries(unharmed)]
+    # Between one boundary and the next "before commit", nothing is stored or sent.
+    fatal = [number for number, label in enumerate(boundaries, 1) if label.startswith("after")]
+
+    cluster.redis.freeze()  # or a run could pass its boundary before it is doomed
+    doomed = {rosa.start("hosted", {"name": f"doomed{number}"}): number for number in fatal}
+    for run_id, number in doomed.items():
+        (cluster.folder / "doom" / run_id).write_text(str(number))
+    cluster.redis.thaw()
+    asked = finish(cluster, doomed)
+
+    eventually(lambda: cluster.nursery.output().count("died") == len(fatal), what="a kill at each boundary")
+    for run_id, number in doomed.items():
+        label = cluster.boundaries(run_id)[number - 1][1]
+        lines = assert_did_everything_once(cluster, rosa, run_id, asked[run_id], f"killed {label} ({number})")
+        # Only a call that was answered and not yet recorded is made again, and an effect keeps its key.
+        for what, tool in (("model", "compose"), ("email", "deliver")):
+            assert sum(line[0].startswith(what) for line in lines) == 1 or label == f"after {tool}", label
+
+
+def test_a_frozen_worker_that_wakes_changes_nothing(cluster, rosa):
+    run_id, held = rosa.start("hosted", {"name": "frozen", "hold": "review"}), cluster.folder / "frozen.held"
+    eventually(held.exists, what="the hold")
+    worker = int(held.read_text())
+    assert worker in cluster.workers()
+    os.kill(worker, signal.SIGSTOP)
+    try:
+        asked = finish(cluster, [run_id])[run_id]
+        stored = f"SELECT id, data FROM hosts_langgraphwrite WHERE run_id = '{run_id}' ORDER BY id"
+        before = cluster.product.query(stored)
+        (cluster.folder / "frozen.go").touch()
+    finally:
+        os.kill(worker, signal.SIGCONT)
+
+    # Each worker takes one run at a time, so the one that woke has let go of its old run once it holds one of these.
+    probes = {rosa.start("hosted", {"name": f"probe{number}", "hold": "review"}): number for number in range(2)}
+    holds = [cluster.folder / f"probe{number}.held" for number in probes.values()]
+    eventually(lambda: any(hold.exists() and int(hold.read_text()) == worker for hold in holds), what="the thaw")
+    for probe, number in probes.items():
+        cluster.otto.post(f"runs/{probe}/cancel").raise_for_status()
+        (cluster.folder / f"probe{number}.go").touch()
+
+    assert cluster.product.query(stored) == before
+    assert len(assert_did_everything_once(cluster, rosa, run_id, asked)) == 4

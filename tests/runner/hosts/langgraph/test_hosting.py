@@ -1,0 +1,306 @@
+import asyncio
+import operator
+from contextlib import suppress
+from datetime import timedelta
+from typing import Annotated, TypedDict
+
+import pytest
+from django.urls import reverse
+from langgraph.channels import DeltaChannel
+from langgraph.func import task
+from langgraph.graph import END, START, StateGraph
+from langgraph.types import Command, RetryPolicy, Send, interrupt
+
+import runner
+from runner import GraphError, Sensitive, erasure, runs, switches, traces
+from runner.errors import Invalid
+from runner.hosts.langgraph import host
+from runner.hosts.langgraph.rows import TABLES
+from runner.testing import Harness
+from tests.runner.hosts.langgraph.kit import State, around, chain, decide, do, email, pay, side_by_side, started
+
+pytestmark = pytest.mark.django_db
+
+
+def greet(state):
+    return {"log": [do(email("hello"))]}
+
+
+def echo(state):
+    return {"log": [state["topic"]]}
+
+
+def ask(state):
+    interrupt("Go on?")
+
+
+def resume(harness, run):
+    runs.resume(run.id, by=harness.member("operator"))
+    harness.drain()
+
+
+def test_equal_calls_from_sends_of_one_node_are_each_made_once():
+    def worker(number):
+        sent = do(email("hello"))
+        interrupt(f"Number {number}")
+        return {"log": [sent]}
+
+    builder = StateGraph(State).add_node(worker)
+    builder.add_conditional_edges(START, lambda state: [Send("worker", number) for number in range(3)], ["worker"])
+    harness, run = started(builder)
+    for each in run.tickets:
+        decide(harness, "approve", each)
+    assert (run.state.log, len(harness.calls(email))) == (["sent"] * 3, 3)
+
+
+def test_a_subgraph_with_no_checkpoints_fails_with_advice():
+    _, run = started(around(chain(greet).compile(checkpointer=False)))
+    assert "Leave out `checkpointer=False`" in run.error
+
+
+def test_a_subgraph_that_is_called_twice_in_a_node_repeats_nothing():
+    def again(state):
+        return greet(state)
+
+    inner = chain(greet, again).compile()
+
+    def outer(state):
+        log = inner.invoke(state)["log"] + inner.invoke(state)["log"]
+        interrupt("Go on?")
+        return {"log": log}
+
+    harness, run = started(chain(outer))
+    decide(harness)
+    assert (run.state.log, len(harness.calls(email))) == (["sent"] * 4, 4)
+    assert "node:outer/again" in run.trace
+
+
+def test_a_task_of_the_functional_api_has_the_journal():
+    @task
+    def send():
+        return do(email("hello"))
+
+    def outer(state):
+        log = [send().result(), send().result()]
+        interrupt("Go on?")
+        return {"log": log}
+
+    harness, run = started(chain(outer))
+    decide(harness)
+    assert (run.state.log, len(harness.calls(email))) == (["sent"] * 2, 2)
+
+
+def test_async_nodes_and_routers():
+    async def wait(state):
+        await asyncio.sleep(0)
+        sent = do(email("hello"))
+        runner.current().sleep(timedelta(hours=1))
+        return {"log": [sent, do(pay(5))]}
+
+    async def route(state):
+        return "echo"
+
+    harness, run = started(chain(wait).add_node(echo).add_conditional_edges("wait", route))
+    assert run.stop_reason == "timer"
+    harness.advance(timedelta(hours=1))
+    decide(harness)
+    assert (run.state.log, len(harness.calls(email))) == (["sent", "paid 5", "tea"], 1)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_node_that_swallows_a_pause_does_not_finish(nested):
+    def sly(state):
+        with suppress(BaseException):
+            do(pay(5))
+        return {"log": ["went on"]}
+
+    harness, run = started(around(chain(sly).compile()) if nested else chain(sly))
+    assert (run.stop_reason, harness.calls(pay)) == ("human_interrupt", [])
+    decide(harness)
+    assert (run.state.log, len(harness.calls(pay))) == (["went on"], 1)
+
+
+def test_an_error_handler_is_not_given_a_pause():
+    def spend(state):
+        return {"log": [do(pay(5))]}
+
+    inner = side_by_side(echo).add_node(spend, error_handler=lambda state: {"log": ["handled"]})
+    harness, run = started(around(inner.add_edge(START, "spend").compile()))
+    decide(harness)
+    assert run.state.log == ["tea", "paid 5"]
+
+
+def test_an_error_handler_is_given_an_error():
+    _, run = started(around(lambda state: 1 / 0, error_handler=lambda state: {"log": ["handled"]}))
+    assert (run.stop_reason, run.state.log) == ("success", ["handled"])
+
+
+def test_a_refused_effect_ends_the_run():
+    harness, run = started(around(lambda state: do(pay(5))))
+    decide(harness, "reject")
+    assert (run.status, run.stop_reason, harness.calls(pay)) == ("done", "rejected", [])
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+@pytest.mark.parametrize("depth", ["node", "subgraph", "subgraph's subgraph"])
+def test_a_retry_policy_repeats_no_effect(depth, asynchronous):
+    faults = [ConnectionError()]
+
+    def flaky(state):
+        update = greet(state)
+        if faults:
+            raise faults.pop()
+        return update
+
+    retried = flaky if depth == "node" else chain(flaky).compile()
+    builder = around(retried, retry_policy=RetryPolicy(initial_interval=0, jitter=False))
+    harness, run = started(around(builder.compile()) if "'s" in depth else builder, asynchronous=asynchronous)
+    assert (run.stop_reason, len(harness.calls(email))) == ("success", 1)
+
+
+def test_a_node_that_asks_for_another_effect_on_re_entry_is_held():
+    texts = iter(["first", "second"])
+
+    def fickle(state):
+        do(email(next(texts)))
+        interrupt("Go on?")
+
+    harness, run = started(chain(fickle))
+    decide(harness)
+    assert (run.stop_reason, len(harness.calls(email))) == ("diverged", 1)
+
+
+def test_an_effect_that_is_built_and_not_run_fails_the_node():
+    _, run = started(around(lambda state: {"log": [repr(email("hello"))]}))
+    assert "never ran it" in run.error
+
+
+def test_a_failed_branch_is_resumed_without_its_finished_sibling():
+    entered, faults = [], [ValueError("no")]
+
+    def steady(state):
+        entered.append("steady")
+
+    def broken(state):
+        if faults:
+            raise faults.pop()
+
+    harness, run = started(side_by_side(steady, broken))
+    assert (run.status, run.error) == ("failed", "ValueError: no")
+    resume(harness, run)
+    assert (run.stop_reason, entered) == ("success", ["steady"])
+
+
+def test_a_failed_router_is_asked_again_and_not_taken_for_the_end():
+    faults = [ValueError("no")]
+
+    def route(state):
+        if faults:
+            raise faults.pop()
+        return "echo"
+
+    harness, run = started(chain(greet).add_node(echo).add_conditional_edges("greet", route))
+    resume(harness, run)
+    assert (run.state.log, len(harness.calls(email))) == (["sent", "tea"], 1)
+
+
+def test_a_loop_stops_at_the_step_limit():
+    _, run = started(chain(echo).add_edge("echo", "echo"), max_steps=3)
+    assert (run.stop_reason, run.state.log) == ("step_limit", ["tea"] * 3)
+
+
+def test_a_conditional_start_and_an_undeclared_command_are_traced_as_taken(client):
+    builder = StateGraph(State).add_node("jump", lambda state: Command(goto="echo")).add_node(echo).add_node(greet)
+    harness, run = started(builder.add_conditional_edges(START, lambda state: "jump", ["greet", "jump", END]))
+    assert run.trace == [
+        "checkpoint:jump",
+        "node:jump",
+        "checkpoint:echo",
+        "node:echo",
+        "checkpoint:done",
+        "graph:done",
+    ]
+    client.force_login(harness.member("operator").user)
+    page = client.get(reverse("run", args=[run.id])).text
+    assert "Route from jump to echo, on echo, taken" in page
+    assert "Node greet<" in page
+
+
+@pytest.mark.parametrize("target", ["graph:agent", "node:agent.greet", "route:agent.ask:greet", "tool:email"])
+def test_a_switch_holds_the_run_until_it_is_back_on(target):
+    harness, run = started(chain(ask, greet))
+    otto = harness.member("operator")
+    switches.turn_off(harness.tenant, target, by=otto, reason="Checking.")
+    decide(harness)
+    assert (run.stop_reason, harness.calls(email)) == ("switched_off", [])
+    switches.turn_on(harness.tenant, target, by=otto, reason="Fine.")
+    harness.drain()
+    assert (run.stop_reason, len(harness.calls(email))) == ("success", 1)
+
+
+class Deltas(TypedDict):
+    topic: str
+    log: Annotated[list, DeltaChannel(lambda log, writes: log + [item for write in writes for item in write])]
+
+
+@pytest.mark.parametrize("state", [State, Deltas])
+def test_a_thread_goes_on_from_its_last_run_in_its_own_tenant_until_that_is_erased(state):
+    graph = host(chain(echo, state=state).compile(), name="agent", role="finance")
+    ours, theirs = Harness(graph), Harness(graph)
+
+    def say(harness, topic):
+        run = harness.start({"topic": topic}, thread="chat")
+        harness.drain()
+        return run
+
+    first, other = say(ours, "one"), say(theirs, "other")
+    erased = {"tenant": ours.tenant, "by": "command line"}
+    assert (say(ours, "two").state.log, other.state.log) == (["one", "two"], ["other"])
+    erasure.erase_run(first.id, **erased)
+    assert say(ours, "three").state.log == ["one", "two", "three"]
+    erasure.erase_thread("chat", **erased)
+    assert {run_id for table in TABLES for run_id in table.objects.values_list("run", flat=True)} == {other.id}
+    assert say(ours, "four").state.log == ["four"]
+
+
+def test_sensitive_fields_are_masked():
+    class Private(TypedDict):
+        topic: Annotated[str, Sensitive]
+        log: Annotated[list, operator.add]
+
+    _, run = started(chain(echo, state=Private), {"topic": "maya@example.com"})
+    assert run.state.log == ["maya@example.com"]
+    assert "maya@" not in str(traces.state(run.row, 1)) + run.row.title
+
+
+def test_input_is_checked_against_the_state():
+    harness, _ = started(chain(echo))
+    for bad in ({"topic": 5}, {"subject": "tea"}):
+        with pytest.raises(Invalid, match=next(iter(bad))):
+            harness.start(bad)
+
+
+def test_an_upgrade_is_refused():
+    with pytest.raises(GraphError, match="Keep the old version loaded"):
+        host(chain(echo).compile(), name="agent", role="finance", version=2).upgrade(from_version=1)
+
+
+def test_a_fork_is_refused():
+    harness, run = started(chain(ask))
+    with pytest.raises(Invalid, match="cannot be forked"):
+        runs.fork(run.id, by=harness.member("operator"))
+
+
+@pytest.mark.parametrize(
+    ("graph", "advice"),
+    [
+        (lambda: chain(echo), "StateGraph.compile"),
+        (lambda: chain(echo).compile(interrupt_before=["echo"]), "Call `interrupt"),
+        (lambda: around(chain(echo).compile(interrupt_after=["echo"])).compile(), "Call `interrupt"),
+        (lambda: around(chain(echo).compile(checkpointer=True)).compile(), "checkpointer=True"),
+        (lambda: chain(echo, state=dict).compile(), "named fields"),
+    ],
+)
+def test_what_cannot_be_hosted_is_refused_when_it_is_loaded(graph, advice):
+    with pytest.raises(GraphError, match=advice):
+        host(graph(), name="agent", role="finance")
