@@ -81,5 +81,5 @@ def _with_edits(result: Any, asked: Action[Any], signed: Action[Any]) -> ToolRet
     changed = [name for name, value in signed.args.items() if value != asked.args.get(name)]
     edits = ", ".join(f"{name} from {asked.stored.get(name)} to {signed.stored[name]}" for name in changed)
     whole = result if isinstance(result, ToolReturn) else ToolReturn(result)
-    more = [whole.content] if isinstance(whole.content, str) else list(whole.content or [])
+    more: list[Any] = [whole.content] if isinstance(whole.content, str) else list(whole.content or [])
     return replace(whole, content=[*more, f"Before `{asked.tool.name}` ran, a reviewer changed {edits}."])

@@ -8,10 +8,12 @@ from pydantic_ai import UsageLimits
 from pydantic_ai.agent import AbstractAgent
 
 from runner import END, START, Budget, Context, Graph, GraphError, Rule
+from runner.graph.routes import Target
 from runner.hosts.pydantic_ai.toolbox import Declaration, Toolbox
 from runner.hosts.pydantic_ai.turns import Progress, Turns
 
 _OWN_FIELDS: dict[str, Any] = {"output": (Any, None), "messages": (list[Any], []), "progress": (Progress | None, None)}
+_AFTER_A_TURN: list[Target] = ["turn", END]
 
 
 class Prompt(BaseModel):
@@ -34,8 +36,8 @@ def host(
 ) -> Graph[Any]:
     """A graph that runs `agent` on its input's `prompt`. Calls that need approval become tickets for `role`."""
     _check(agent, input, deps)
-    state = create_model("Conversation", __base__=input, **_OWN_FIELDS)
-    graph = Graph(name, state, input=input, version=version, versions=versions, budget=budget, title=title)
+    model: type[Any] = create_model("Conversation", __base__=input, **_OWN_FIELDS)
+    graph: Graph[Any] = Graph(name, model, input=input, version=version, versions=versions, budget=budget, title=title)
     rule = role if isinstance(role, Rule) else Rule(role)
     turns = Turns(agent, Toolbox(agent, f"{name}.v{version}", rule, tools or {}), usage_limits)
 
@@ -46,7 +48,7 @@ def host(
     graph.add_node(turn)
     graph.add_edge(START, "begin")
     graph.add_edge("begin", "turn")
-    graph.add_conditional_edges("turn", lambda state: state.progress is None, {True: END, False: "turn"})
+    graph.add_conditional_edges("turn", lambda state: "turn" if state.progress else END, _AFTER_A_TURN)
     return graph
 
 

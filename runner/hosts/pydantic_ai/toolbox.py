@@ -1,7 +1,7 @@
 """The runner's tools that stand for an agent's."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pydantic_ai.agent import AbstractAgent
@@ -11,6 +11,7 @@ from runner.graph.exceptions import GraphError
 from runner.graph.rules import Rule, Verdict
 from runner.graph.tools import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Span, Tool
 from runner.hosts.pydantic_ai import outputs, signatures
+from runner.hosts.pydantic_ai.asking import ask_model
 from runner.hosts.pydantic_ai.bridge import do_work
 
 Hook = Callable[..., object]
@@ -82,11 +83,26 @@ class Toolbox:
         hints = self._hints.get(name) or dict.fromkeys(_named_in(declared), Any)
         signatures.declare(function, hints)
         function.__qualname__ = f"{self._home}.{'gated' if gated else 'free'}"  # what finds it from the journal
-        kind, approval = ("effect", declared.approval or self._rule) if gated else (declared.kind, declared.approval)
+        rule = replace(self._rule, editable={key: test for key, test in self._rule.editable.items() if key in hints})
+        kind, approval = ("effect", declared.approval or rule) if gated else (declared.kind, declared.approval)
         tool: Tool[..., Any] = Tool(kind, function, name=name, approval=approval, **declared.options)
         tool.signature = signatures.OpenSignature(name, function, hints.get("return", Any))
         tool.reconciler, tool.describer = declared.reconcile, declared.describe
+        if name not in self._hints and name not in self._declared:
+            tool.source = _UNLISTED.source
         return tool
+
+
+def _unlisted(call: Call) -> None:
+    """What the journal points to for a tool that only a run has listed.
+
+    The server would not find the real one, and would mask its arguments for want of knowing which are sensitive.
+    """
+
+
+# Under a name that is already taken, so that operators are offered no switch which holds nothing.
+_UNLISTED: Tool[..., Any] = Tool("effect", _unlisted, name=ask_model.name)
+_UNLISTED.signature = signatures.OpenSignature(_UNLISTED.name, _unlisted, Any)
 
 
 def _named_in(declared: Declaration) -> list[str]:

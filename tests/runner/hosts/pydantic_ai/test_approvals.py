@@ -2,11 +2,13 @@ from datetime import timedelta
 from decimal import Decimal
 
 import pytest
-from pydantic_ai import Agent, ApprovalRequired, CombinedToolset, FunctionToolset, ModelRetry, RunContext
+from pydantic_ai import Agent, ApprovalRequired, CombinedToolset, FunctionToolset, ModelRetry, RunContext, Tool
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, HandleDeferredToolCalls
 
 from runner import Allow, Deny, Rule, at_most, switches
+from runner.graph import tools
 from runner.hosts.pydantic_ai import as_effect
+from runner.tickets import showing
 from tests.support.scripted_model import Script, started
 
 pytestmark = pytest.mark.django_db
@@ -87,6 +89,13 @@ def test_an_edit_is_what_runs_and_the_model_is_told():
     assert "changed amount from 100 to 80" in str(agent.model.told)
 
 
+def test_the_agent_s_one_rule_lets_a_reviewer_edit_the_tools_that_have_the_argument():
+    agent, _ = refunder([refund_of(100), ("close", {})])
+    agent.tool_plain(name="close", requires_approval=True)(lambda: None)
+    _, run = started(agent, role=Rule("finance", editable={"amount": at_most}))
+    assert {ticket.tool: ticket.editable for ticket in run.tickets} == {"refund": ["amount"], "close": []}
+
+
 def test_an_edit_must_pass_the_tool_s_own_validator():
     def in_tens(ctx, order, amount, currency):
         if amount % 10:
@@ -165,6 +174,15 @@ def test_a_toolset_s_tool_is_ticketed_under_the_name_that_the_model_uses(is_dyna
     assert harness.decide().tool == "shop_refund"
     harness.drain()
     assert (run.status, paid) == ("done", [Decimal("1.50")])
+
+
+def test_a_server_that_never_ran_the_agent_shows_the_arguments_of_a_tool_listed_in_a_run(monkeypatch):
+    toolset = FunctionToolset([Tool(lambda order, amount: None, name="found_late", requires_approval=True)])
+    agent = Agent(Script(("found_late", {"order": "7", "amount": 5})), toolsets=[lambda ctx: toolset])
+    known_to_the_server = dict(tools._by_source)
+    (ticket,) = started(agent)[1].tickets
+    monkeypatch.setattr(tools, "_by_source", known_to_the_server)
+    assert showing.card(ticket) == ("", {"args": {"order": "7", "amount": 5}})
 
 
 @pytest.mark.parametrize("target", ["tool:refund", "tool:ask_model", "node:support.turn"])

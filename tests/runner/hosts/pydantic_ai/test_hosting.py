@@ -1,7 +1,9 @@
 import json
+import threading
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
+from functools import partial
 
 import pytest
 from pydantic import BaseModel
@@ -11,8 +13,11 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.models.test import TestModel as Sampler
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from runner import Budget, GraphError, Rule, at_most, runs
+from runner import Budget, GraphError, Rule, at_most, engine, runs
+from runner.engine import threads
 from runner.hosts.pydantic_ai import as_effect, as_observation, current_call, host
+from runner.models import Run
+from runner.testing import Harness
 from tests.support.fake_model import KEY, FakeModel, Reply
 from tests.support.scripted_model import Script, started
 
@@ -168,3 +173,31 @@ class Promptless(BaseModel):
 def test_a_mistake_is_named_when_the_graph_is_made(options, message):
     with pytest.raises(GraphError, match=message):
         host(**{"agent": Agent(tools=[look]), "name": "support", "role": "finance"} | options)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_runs_in_several_threads_share_the_agent_and_each_keeps_its_own_call(server):
+    server.default = lambda request: "Done." if len(request.body["messages"]) > 1 else Reply(calls=[("meet", {})])
+    agent, all_in = Agent(server.model), threading.Barrier(4)
+
+    @agent.tool_plain
+    def meet() -> str:
+        all_in.wait(60)
+        return str(Run.objects.get(pk=current_call().run_id).pk)
+
+    harness = Harness(host(agent, name="support", role="finance"))
+    begun = [harness.start({"prompt": "Go."}) for _ in range(4)]
+    for advancing in [threads.start(partial(engine.advance, run.id)) for run in begun]:
+        advancing.result(90)
+    harness.drain()
+    assert [run.row.calls.get(tool="meet").result for run in begun] == [str(run.id) for run in begun]
+    assert ({run.status for run in begun}, len(server.requests)) == ({"done"}, 8)
+
+
+def test_a_fork_stops_at_its_first_effect():
+    harness, run = started(Agent(Script(("look", {"n": 1}), ("look", {"n": 2}), "Done."), tools=[look]))
+    with harness.inside():
+        fork = runs.fork(run.id, by=harness.member("operator", "admin"), step=2)
+    harness.drain()
+    fork.refresh_from_db()
+    assert (fork.stop_reason, harness.calls("look")) == ("dry_run", [{"n": 1}, {"n": 2}])
