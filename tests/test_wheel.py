@@ -58,3 +58,11 @@ def test_the_demo_runs_from_the_wheel_alone_with_its_templates_and_styles(python
     fiona.decide(*fiona.items("tickets", run=run["id"])).raise_for_status()
     assert rosa.wait_for(run["id"], "done")["state"]["decision"]["approved"] is True
     assert "Traceback" not in demo.output()
+
+
+@pytest.mark.parametrize(("host", "extra"), [("langgraph", "langgraph"), ("pydantic_ai", "pydantic-ai")])
+def test_a_host_without_its_extra_names_it(python, tmp_path, host, extra):
+    command = [python, "-I", "-c", f"from runner.hosts.{host} import host"]
+    error = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert error.count("Traceback") == 1
+    assert f"pip install '.[{extra}]'" in error.splitlines()[-1]
