@@ -10,7 +10,7 @@ from runner import audit, delegations, people
 from runner.errors import Conflict, Missing
 from runner.models import Alert, Call, Member, Run, Ticket
 from runner.models.call import CallStatus
-from runner.models.run import Status
+from runner.models.run import UNFINISHED, Status
 from runner.models.ticket import TicketStatus
 from runner.runs.operating import operating
 from runner.store import clock
@@ -37,7 +37,9 @@ def open_alerts(tenant_id: int) -> QuerySet[Alert]:
 def unsignable_tickets(tenant_id: int) -> QuerySet[Ticket]:
     """Open tickets whose rule the tenant's people cannot meet today, the requester being left out."""
     everyone = [delegations.authority(member) for member in people.members().filter(tenant_id=tenant_id)]
-    waiting, hopeless = Ticket.objects.filter(tenant_id=tenant_id, status=TicketStatus.OPEN), [Q(pk=None)]
+    waiting, hopeless = Ticket.objects.filter(tenant_id=tenant_id, status=TicketStatus.OPEN), list[Q]()
+    # An ended run has no open ticket. Saying so keeps the database from reading every run there has ever been.
+    waiting = waiting.filter(run__tenant_id=tenant_id, run__status__in=[*UNFINISHED, Status.FAILED])
     for is_escalated in (False, True):
         group = Q(escalated_at__isnull=not is_escalated)
         for terms in waiting.filter(group).values(*_TERMS).distinct():
@@ -50,7 +52,7 @@ def unsignable_tickets(tenant_id: int) -> QuerySet[Ticket]:
             needed = {including, higher if is_referred else ""} - {""}
             if count < signers or not needed <= {name for who in able for name in who.roles}:
                 hopeless.append(group & Q(**dict(terms)))
-    return waiting.filter(reduce(or_, hopeless)).order_by("expires_at")
+    return waiting.filter(reduce(or_, hopeless)).order_by("expires_at") if hopeless else waiting.none()
 
 
 def look_up_again(call: Call, *, by: Member) -> None:

@@ -6,9 +6,11 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
+from iso4217 import Currency
 
 from console.desk import aftermath
 from console.desk.selection import ONLY, VIEWS, Selection
+from console.desk.tally import Tally, first_currencies
 from console.pages.access import Request, page
 from runner.models import Member, Signature, Ticket
 from runner.models.ticket import TicketStatus
@@ -16,6 +18,7 @@ from runner.store import clock
 from runner.tickets import bulk, eligibility, locking, showing
 
 PAGE_SIZE = 100
+CURRENCIES = sorted({each.code for each in Currency if each.exponent is not None})
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,7 @@ def show(request: Request) -> HttpResponse:
     context = _results(request)
     if request.htmx and not request.htmx.history_restore_request:
         return render(request, "inbox/_results.html", context)
-    tickets = context["selection"].unfiltered(request.authority)
-    currencies = tickets.exclude(currency="").order_by("currency").values_list("currency", flat=True).distinct()
+    currencies = _currencies(request, context["selection"], context["tally"])
     extras = {"views": VIEWS, "onlys": ONLY, "currencies": currencies, "last": aftermath.of_last_decision(request)}
     return render(request, "inbox/page.html", context | extras)
 
@@ -51,17 +53,27 @@ def rows(request: Request) -> HttpResponse:
 
 
 def _results(request: Request) -> dict[str, Any]:
-    selection = Selection.parse(request.GET, request.authority)
-    totals = selection.totals(request.authority)
-    count, asked = sum(count for _, count, _ in totals), request.GET.get("page", "")
-    pages = max(1, -(-count // PAGE_SIZE))
-    number = min(max(int(asked), 1), pages) if asked.isdecimal() and len(asked) < 9 else 1
+    selection, asked = Selection.parse(request.GET, request.authority), request.GET.get("page", "")
+    number = max(int(asked), 1) if asked.isdecimal() and len(asked) < 9 else 1
+    tally = Tally.of(selection.tickets(request.authority), at_least=number * PAGE_SIZE)
+    number = min(number, max(1, -(-tally.count // PAGE_SIZE)))
     first = (number - 1) * PAGE_SIZE
-    listed = [
-        _row(request, ticket) for ticket in _whole(selection.tickets(request.authority))[first : first + PAGE_SIZE]
-    ]
-    paging = {"number": number, "pages": pages, "first": first + 1, "last": first + len(listed), "count": count}
-    return {"selection": selection, "rows": listed, "totals": totals, "paging": paging}
+    ids = tally.ids[first : first + PAGE_SIZE]
+    found = _whole(Ticket.objects.all()).in_bulk(ids)
+    listed = [_row(request, found[pk]) for pk in ids if pk in found]
+    last = first + len(ids)
+    paging = {"number": number, "first": first + 1, "last": last, "has_next": tally.has_more or last < tally.count}
+    return {"selection": selection, "rows": listed, "tally": tally, "paging": paging}
+
+
+def _currencies(request: Request, selection: Selection, tally: Tally) -> list[str]:
+    """Those in the list. If it was not read to its end, any other may be in it too."""
+    seen, has_more = set(tally.totals), tally.has_more
+    if selection.is_filtered:
+        whole = Selection("decided" if selection.view == "decided" else "all")
+        seen, has_more = first_currencies(whole.tickets(request.authority))
+    seen = (seen | {selection.currency}) - {""}
+    return sorted(seen) + [code for code in CURRENCIES if has_more and code not in seen]
 
 
 def _whole(tickets: QuerySet[Ticket]) -> QuerySet[Ticket]:

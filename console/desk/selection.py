@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from decimal import Decimal, InvalidOperation
 from urllib.parse import urlencode
 
-from django.db.models import Count, Q, QuerySet, Sum, Value
+from django.db.models import Q, QuerySet, Value
 from django.db.models.functions import Coalesce
 from django.http import QueryDict
 
@@ -22,7 +22,7 @@ SORTS = {  # the column, and whether the largest comes first
     "": ("expires_at", False),
     "largest": ("size", True),
     "smallest": ("size", False),
-    "newest": ("created_at", True),
+    "newest": ("id", True),  # which starts with the time
 }
 ONLY = {
     "routine": ("Routine", Q(is_flagged=False, is_referred=False)),
@@ -67,7 +67,7 @@ class Selection:
                 return amount
         return None
 
-    def unfiltered(self, who: Authority) -> QuerySet[Ticket]:
+    def _unfiltered(self, who: Authority) -> QuerySet[Ticket]:
         tickets = who.visible_tickets()
         if self.view == "decided":
             return tickets.exclude(status=TicketStatus.OPEN)
@@ -79,12 +79,7 @@ class Selection:
         conditions += [ONLY[self.only][1]] if self.only else []
         conditions += [Q(currency=self.currency)] if self.currency else []
         conditions += [Q(amount__lte=self.ceiling)] if self.ceiling is not None else []
-        return self._ordered(self.unfiltered(who).filter(*conditions))
-
-    def totals(self, who: Authority) -> list[tuple[str, int, Decimal | None]]:
-        """For each currency, how many tickets and how much."""
-        grouped = self.tickets(who).order_by("currency").values_list("currency")
-        return list(grouped.annotate(count=Count("pk"), total=Sum("amount")))
+        return self._ordered(self._unfiltered(who).filter(*conditions))
 
     def neighbour(self, who: Authority, ticket: Ticket, *, before: bool = False) -> Ticket | None:
         """The ticket listed next to this one, which need not be in the list any more itself."""
@@ -93,10 +88,10 @@ class Selection:
         if value is None:
             return None
         beyond = "lt" if is_descending != before else "gt"
-        rest = self.tickets(who).filter(
-            Q(**{f"{column}__{beyond}": value}) | Q(**{column: value, f"pk__{beyond}": ticket.pk})
-        )
-        return (rest.reverse() if before else rest).only("pk").first()
+        rest = (self.tickets(who).reverse() if before else self.tickets(who)).only("pk")
+        # Asked apart, since an index can answer each of the two but not their OR.
+        tied = rest.filter(**{column: value}).filter(**{f"pk__{beyond}": ticket.pk})
+        return tied.first() or rest.filter(**{f"{column}__{beyond}": value}).first()
 
     @property
     def _order(self) -> tuple[str, bool]:

@@ -66,7 +66,8 @@ def title_of(ticket: Ticket) -> str:
 def other_args(ticket: Ticket) -> dict[str, Any]:
     """The part of the action that a list's columns do not show. A signature covers it too."""
     columns = {"amount": ticket.amount is not None, "currency": ticket.currency, "order": ticket.order}
-    return {name: value for name, value in ticket.args.items() if not columns.get(name)}
+    shown_or_blank = {name for name, is_shown in columns.items() if is_shown or ticket.args.get(name) in (None, "")}
+    return {name: value for name, value in ticket.args.items() if name not in shown_or_blank}
 
 
 @register.filter

@@ -26,6 +26,7 @@ PAGES = {
     "inbox_filtered": "Inbox, flagged only",
     "inbox_search": "Inbox, search for one order",
     "inbox_decided": "Inbox, decided",
+    "inbox_empty": "Inbox of a role with no tickets",
     "ticket": "Ticket",
     "runs": "Run list",
     "runs_filtered": "Run list, by status",

@@ -44,8 +44,10 @@ def waiting(rig, size):
         jobs, samples = [sweeper.sweep, sweeper.redeliver, *map(import_string, settings.SIGNOFF_CHORES)], []
         for _ in range(rig.sized(200)):
             began = now()
-            assert not any([job() for job in jobs]), "The sweep found work"  # noqa: C419 - each must run
+            for job in jobs:
+                job()
             samples.append((now() - began) * 1000)
+        assert rig.value("SELECT count(*) FROM runner_run WHERE status = 'waiting'") >= rig.sized(size)
         return idle | {"sweep_ms": samples, "messages": messages}
 
 

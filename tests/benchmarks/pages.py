@@ -43,6 +43,7 @@ def addresses():
         "inbox_filtered": ("fiona", "/inbox?only=flagged", "F-ORDER"),
         "inbox_search": ("fiona", f"/inbox?q={ticket.order}", str(ticket.pk)),
         "inbox_decided": ("fiona", "/inbox?view=decided", "P-ORDER"),
+        "inbox_empty": ("lena", "/inbox", "Nothing is waiting"),
         "ticket": ("fiona", f"/tickets/{ticket.pk}", ticket.order),
         "runs": ("otto", "/runs", "L-ORDER"),
         "runs_filtered": ("otto", "/runs?status=done", "P-ORDER"),

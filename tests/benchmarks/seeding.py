@@ -1,7 +1,7 @@
 """A large shop in PostgreSQL, quickly: a few real runs of the bundled refund, and copies of their rows.
 
 Every waiting run has its open ticket, and as many ended runs have a decided one. One run in `WHOLE` also has its
-checkpoints, journal and trace. The rest of the ended runs are a row each.
+order, checkpoints, journal and trace. The rest of the ended runs are a row each.
 """
 
 from datetime import timedelta
@@ -10,6 +10,7 @@ from django.db import connection, transaction
 
 from runner.models import Call, Checkpoint, Notice, Run, Signature, Ticket, TraceEntry
 from runner.store import wakeups
+from runner.workflows.refund.models import Order, Settlement
 from tests.support import shop
 
 WHOLE = 25
@@ -49,6 +50,8 @@ def _copy(cursor, run, copies, span, with_tickets):
         (Call, copies, f"{mine} AND ({whole} OR n <= {ticketed} AND {named})"),
         (Ticket, ticketed, mine),
         (Signature, ticketed, f"source.ticket_id IN (SELECT id {tickets})"),
+        (Settlement, ticketed, mine),
+        (Order, copies, f"source.number = %(order)s AND {whole}"),
         (Checkpoint, copies, f"{mine} AND {whole}"),
         (TraceEntry, copies, f"{mine} AND {whole}"),
     ):
@@ -70,6 +73,8 @@ def _copied(field):
         return f"{column} - n::bigint * %(gap)s * interval '1 millisecond'"
     if field.column == "search_text":
         return f"replace({column}, lower(%(order)s), lower(%(order)s) || '-' || n)"
-    if field.column in ("key", "order", "title", "scope", "args", "proposed_args"):
+    if field.column == "reference":
+        return f"{column} || '-' || n"
+    if field.column in ("key", "order", "number", "title", "scope", "args", "proposed_args"):
         return f"replace({column}, %(order)s, %(order)s || '-' || n)"
     return column

@@ -1,0 +1,42 @@
+"""A list's count and totals. Only its head is read, so a long list costs no more than a short one."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from runner.models import Ticket
+
+COUNTED = 1_000
+
+
+@dataclass(frozen=True)
+class Tally:
+    ids: list[UUID]  # of the tickets that were counted, in the list's order
+    totals: dict[str, Decimal]  # of those, by currency
+    has_more: bool
+
+    @classmethod
+    def of(cls, tickets: QuerySet[Ticket], at_least: int = 0) -> "Tally":
+        most, totals = max(COUNTED, at_least), dict[str, Decimal]()
+        head = list(tickets.values_list("pk", "currency", "amount")[: most + 1])
+        for _, currency, amount in head[:most]:
+            if amount is not None:
+                totals[currency] = totals.get(currency, 0) + amount
+        return cls([row[0] for row in head[:most]], dict(sorted(totals.items())), len(head) > most)
+
+    @property
+    def count(self) -> int:
+        return len(self.ids)
+
+    @property
+    def sums(self) -> list[tuple[str, Decimal]]:
+        """For templates, where `totals.items` would find a currency that a graph had called "items"."""
+        return list(self.totals.items())
+
+
+def first_currencies(tickets: QuerySet[Ticket]) -> tuple[set[str], bool]:
+    """Those at the head of the list, and whether it goes on."""
+    head = list(tickets.values_list("currency", flat=True)[: COUNTED + 1])
+    return set(head), len(head) > COUNTED
