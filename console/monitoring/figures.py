@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
-from django.db.models import Count, Min, Q, QuerySet, Sum
+from django.db.models import Count, Min, Q, QuerySet
 
 from console.notifications.models import Letter
 from runner.engine.versions import ALIVE
@@ -65,18 +65,21 @@ def unpaid(scope: Q) -> list[Unpaid]:
     """Approvals that may still be paid, or may have been."""
     unended = Run.objects.filter(scope, status__in=UNENDED)
     in_doubt = Call.objects.filter(scope, status=CallStatus.IN_DOUBT)  # even of a cancelled run
-    unknown = Q(spent_by__status__in=UNSETTLED)
-    unsent = Q(spent_by=None) | Q(spent_by__status=CallStatus.PENDING) | Q(spent_by__ended_run=True)
-    # No tenant is named here, or the database would read all of its tickets instead of those of a few runs.
+    # No tenant is named and nothing is joined, or the database would read every run and call that has ended.
     tickets = Ticket.objects.filter(run__in=unended.values("pk").union(in_doubt.values("run_id")))
-    tickets = tickets.filter(unknown | (unsent & ~Q(run__status=Status.CANCELLED)))
-    rows = (
-        tickets.filter(status=TicketStatus.APPROVED, void="", amount__isnull=False)
-        .values_list("tenant__slug", "currency")
-        .annotate(approvals=Count("pk"), total=Sum("amount"), unknown=Sum("amount", filter=unknown))
-        .order_by("tenant__slug", "currency")
-    )
-    return [Unpaid(tenant, currency, count, total, part or Decimal()) for tenant, currency, count, total, part in rows]
+    approved = tickets.filter(status=TicketStatus.APPROVED, void="", amount__isnull=False)
+    rows = list(approved.values_list("tenant__slug", "currency", "amount", "run_id", "spent_by_id"))
+    calls = Call.objects.only("status", "ended_run").in_bulk([row[-1] for row in rows if row[-1]])
+    cancelled = set(in_doubt.filter(run__status=Status.CANCELLED).values_list("run_id", flat=True))
+    found: dict[tuple[str, str], Unpaid] = {}
+    for tenant, currency, amount, run_id, call_id in rows:
+        call = calls.get(call_id)
+        is_unknown = call is not None and call.status in UNSETTLED
+        is_unsent = call is None or call.status == CallStatus.PENDING or call.ended_run
+        if is_unknown or (is_unsent and run_id not in cancelled):
+            *_, count, total, unknown = found.get((tenant, currency), (0, Decimal(), Decimal()))
+            found[tenant, currency] = Unpaid(tenant, currency, count + 1, total + amount, unknown + amount * is_unknown)
+    return sorted(found.values())
 
 
 def unsent_letters(scope: Q) -> QuerySet[Letter]:

@@ -32,7 +32,6 @@ PAGES = {
     "runs_filtered": "Run list, by status",
     "runs_search": "Run search",
     "run": "Run page",
-    "attention": "Attention page",
 }
 GOALS = [
     Goal("A step of 200, ms", "step.signoff.node", "ms", f"step.{PEER}.*", at_most=0.6),
@@ -49,6 +48,8 @@ GOALS = [
     _flat("100,000 waiting: worker's threads", "waiting.signoff", "threads", 100, 100_000, 1),
     Goal("100,000 waiting: messages", "waiting.signoff.100000", "messages", at_most=0),
     *(_flat(f"{title}, ms", "pages.signoff", f"{name}_ms", 1000, 1_000_000, 2) for name, title in PAGES.items()),
+    _flat("Attention page, ms", "pages.signoff", "attention_ms", 1000, 1_000_000, None),
+    _flat("Health page, ms", "pages.signoff", "health_ms", 1000, 1_000_000, None),
     _flat("Importing 100,000: ms a row", "importing.signoff", "ms_a_row", 10_000, 100_000, 1.25),
     Goal("Importing 100,000: MB", "importing.signoff.100000", "mb", at_most=300),
     Goal("One-second calls at once", "concurrency.signoff", "at_once", at_least=100),

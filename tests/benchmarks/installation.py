@@ -9,7 +9,7 @@ from django.core.management import call_command
 from tests.benchmarks import graphs
 from tests.support.product import Product
 
-CAST = {"rosa": ["requester"], "fiona": ["finance"], "lena": ["legal"], "otto": ["operator"]}
+CAST = {"rosa": ["requester"], "fiona": ["finance"], "leo": ["finance_lead"], "lena": ["legal"], "otto": ["operator"]}
 
 
 @contextmanager

@@ -49,7 +49,8 @@ def addresses():
         "runs_filtered": ("otto", "/runs?status=done", "P-ORDER"),
         "runs_search": ("otto", f"/runs?q={run.order}", str(run.pk)),
         "run": ("otto", f"/runs/{run.pk}", "issue_refund"),
-        "attention": ("otto", "/attention", "ttention"),
+        "attention": ("otto", "/attention", "Nothing needs a person"),
+        "health": ("otto", "/health", "Succeeded"),
     }
 
 
