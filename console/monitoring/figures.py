@@ -67,7 +67,7 @@ def unpaid(scope: Q) -> list[Unpaid]:
     in_doubt = Call.objects.filter(scope, status=CallStatus.IN_DOUBT)  # even of a cancelled run
     # No tenant is named and nothing is joined, or the database would read every run and call that has ended.
     tickets = Ticket.objects.filter(run__in=unended.values("pk").union(in_doubt.values("run_id")))
-    approved = tickets.filter(status=TicketStatus.APPROVED, void="", amount__isnull=False)
+    approved = tickets.filter(status=TicketStatus.APPROVED, void="")
     rows = list(approved.values_list("tenant__slug", "currency", "amount", "run_id", "spent_by_id"))
     calls = Call.objects.only("status", "ended_run").in_bulk([row[-1] for row in rows if row[-1]])
     cancelled = set(in_doubt.filter(run__status=Status.CANCELLED).values_list("run_id", flat=True))
@@ -76,7 +76,7 @@ def unpaid(scope: Q) -> list[Unpaid]:
         call = calls.get(call_id)
         is_unknown = call is not None and call.status in UNSETTLED
         is_unsent = call is None or call.status == CallStatus.PENDING or call.ended_run
-        if is_unknown or (is_unsent and run_id not in cancelled):
+        if amount is not None and (is_unknown or (is_unsent and run_id not in cancelled)):
             *_, count, total, unknown = found.get((tenant, currency), (0, Decimal(), Decimal()))
             found[tenant, currency] = Unpaid(tenant, currency, count + 1, total + amount, unknown + amount * is_unknown)
     return sorted(found.values())
