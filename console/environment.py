@@ -48,7 +48,7 @@ def database() -> dict[str, Any]:
         config = {}
     if config.get("ENGINE") not in (SQLITE, POSTGRESQL) or config["NAME"] in ("", ":memory:"):
         raise ImproperlyConfigured("DATABASE_URL must look like postgresql://user:password@host:5432/name.")
-    options: dict[str, Any] = {"connect_timeout": 5}
+    options: dict[str, Any] = {"connect_timeout": 5, "prepare_threshold": 1}
     if config["ENGINE"] == SQLITE:
         # A deferred transaction that reads and then writes fails at once under contention, whatever the timeout.
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"

@@ -11,6 +11,7 @@ from runner import audit, people
 from runner.errors import Conflict, Forbidden, Invalid, Missing
 from runner.models import Delegation, Member, Ticket
 from runner.store import clock
+from runner.store.queries import compiled
 
 LONGEST = timedelta(days=366)
 
@@ -43,9 +44,15 @@ class Authority:
 
 
 def authority(member: Member) -> Authority:
-    now = clock.now()
-    lending = Delegation.objects.filter(delegate=member, starts_at__lte=now, ends_at__gt=now).values("principal_id")
-    return Authority(member, tuple(people.members().filter(pk__in=lending)))
+    lending = [principal_id for (principal_id,) in _lending(member.pk, clock.now())]
+    return Authority(member, tuple(people.members().filter(pk__in=lending)) if lending else ())
+
+
+@compiled
+def _lending(member_id: int, now: datetime) -> QuerySet[Delegation, tuple[int]]:
+    return Delegation.objects.filter(delegate_id=member_id, starts_at__lte=now, ends_at__gt=now).values_list(
+        "principal_id"
+    )
 
 
 @transaction.atomic

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from django.contrib.auth import get_user_model
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import F, QuerySet
 
 from runner.errors import Forbidden, Invalid, Missing
 from runner.graph.rules import BUILT_IN_ROLES
 from runner.models import Call, Member, Role, Run, Tenant
 from runner.models.call import Kind
 from runner.models.fields import storable
+from runner.store.queries import compiled
 
 Person = Member | AbstractBaseUser | str  # a name is a user's login name
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")
@@ -35,10 +36,29 @@ def members() -> QuerySet[Member]:
 def find_member(tenant_id: int, person: Person) -> Member | None:
     """Read afresh, so that a role that has just been taken away no longer counts."""
     if isinstance(person, str):
-        who = Q(**{f"user__{get_user_model().USERNAME_FIELD}": storable(person)})
+        rows = _named(tenant_id, storable(person))
+    elif isinstance(person, Member):
+        rows = _identified(tenant_id, person.pk)
     else:
-        who = Q(pk=person.pk) if isinstance(person, Member) else Q(user=person)
-    return members().filter(who, tenant_id=tenant_id).first()
+        rows = list(_once_for_each_role(tenant_id).filter(user_id=person.pk))
+    for member in rows[:1]:
+        member.role_names = frozenset(filter(None, (vars(row)["role"] for row in rows)))
+        return member
+    return None
+
+
+def _once_for_each_role(tenant_id: int) -> QuerySet[Member]:
+    return members().filter(tenant_id=tenant_id).annotate(role=F("roles__name"))
+
+
+@compiled
+def _named(tenant_id: int, name: str) -> QuerySet[Member]:
+    return _once_for_each_role(tenant_id).filter(**{f"user__{get_user_model().USERNAME_FIELD}": name})
+
+
+@compiled
+def _identified(tenant_id: int, member_id: int) -> QuerySet[Member]:
+    return _once_for_each_role(tenant_id).filter(pk=member_id)
 
 
 def require_role(member: Member, role: str, to: str) -> None:

@@ -17,9 +17,8 @@ from django.utils.module_loading import import_string
 
 from runner import engine, logs, registry, sweeper
 from runner.engine import failures, lookups
-from runner.models import Run, Worker
-from runner.models.run import MOVING, Status
-from runner.store import clock, wakeups
+from runner.models import Worker
+from runner.store import clock, pooling, wakeups
 
 logger = logging.getLogger("signoff.worker")
 SWEEP_SECONDS = 0.5
@@ -29,32 +28,16 @@ HEARTBEAT_SECONDS = 5
 
 @shared_task(name=wakeups.ADVANCE, ignore_result=True)
 def advance(run_id: str) -> None:
+    pooling.let_go()
     with logs.about(run_id=run_id):
-        _surviving(f"advance run {run_id}", lambda: _working_on(UUID(run_id), _advance))
+        _surviving(f"advance run {run_id}", lambda: engine.advance(UUID(run_id)))
 
 
 @shared_task(name=wakeups.LOOK_UP, ignore_result=True)
 def look_up(run_id: str) -> None:
+    pooling.let_go()
     with logs.about(run_id=run_id):
-        _surviving(f"look up the calls of run {run_id}", lambda: _working_on(UUID(run_id), _look_up))
-
-
-def _working_on(run_id: UUID, work: Callable[[UUID, str], None]) -> None:
-    """Whatever is logged meanwhile names the run's tenant and graph."""
-    for tenant, graph, status in Run.objects.filter(pk=run_id).values_list("tenant__slug", "graph", "status"):
-        with logs.about(tenant=tenant, graph=graph):
-            work(run_id, status)
-
-
-def _advance(run_id: UUID, was: str) -> None:
-    engine.advance(run_id)
-    if was == Status.QUEUED and logger.isEnabledFor(logging.INFO):  # a late copy of a message stops nothing
-        for stop in Run.objects.filter(pk=run_id).exclude(status__in=MOVING).values_list("status", "stop_reason"):
-            logger.info("Run stopped: %s (%s)", *stop)
-
-
-def _look_up(run_id: UUID, _: str) -> None:
-    lookups.look_up_doubts(run_id)
+        _surviving(f"look up the calls of run {run_id}", lambda: lookups.look_up_doubts(UUID(run_id)))
 
 
 def _surviving(doing: str, work: Callable[[], object]) -> object:
@@ -64,6 +47,7 @@ def _surviving(doing: str, work: Callable[[], object]) -> object:
     except Exception as error:
         if failures.is_outage(error):
             logger.warning("Could not %s, since the database is away: %s", doing, str(error).splitlines()[0])
+            pooling.refresh()
         else:
             logger.exception("Could not %s", doing)
         return None

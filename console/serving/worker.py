@@ -5,15 +5,18 @@ from celery.worker import state
 from console.celery import app
 from runner import tasks
 from runner.engine import shutdown
-from runner.store import wakeups
+from runner.store import pooling, wakeups
 
 CONCURRENCY = 8
+CONNECTIONS = 16
 
 
 class Worker:
     """A real Celery worker, on a thread. Its pool is threads too, since nodes mostly wait for providers."""
 
-    def __init__(self, concurrency: int = CONCURRENCY) -> None:
+    def __init__(self, concurrency: int = CONCURRENCY, connections: int = CONNECTIONS) -> None:
+        if 2 * concurrency > connections:  # a run needs one for its node, and may need one for its tool
+            pooling.limit(connections)
         controller = app.WorkController(
             pool_cls="threads",
             concurrency=concurrency,

@@ -9,17 +9,21 @@ from typing import NamedTuple, Self
 from uuid import UUID
 
 from django.db import connection, transaction
+from django.db.models import QuerySet
 
 from runner.errors import Invalid
 from runner.graph import encoding
 from runner.graph.encoding import Json
 from runner.models import AuditEntry, Member, Run
 from runner.models.fields import storable
-from runner.store import clock
+from runner.store import batch, clock, statements
+from runner.store.queries import compiled
+from runner.store.statements import Statement
 
 ERASURE = "run.erased"
 CONTENT = ("comment", "reason", "answer", "edit")  # the details that go when their run is erased
 _LOCKS = 0x61756474  # the first half of every chain's advisory lock
+_TAKE_LOCK = Statement("SELECT pg_advisory_xact_lock($1::integer, $2::integer)")
 
 
 class Head(NamedTuple):
@@ -59,12 +63,16 @@ def record(tenant_id: int, action: str, /, *, by: Member | str, run: Run | None 
         last = head(tenant_id)
         entry.number, entry.at = last.number + 1, clock.now()
         entry.hash = link(last.hash, entry, encoding.dumps(detail))
-        entry.save(force_insert=True)
+        batch.save(entry)
 
 
 def head(tenant_id: int) -> Head:
-    last = AuditEntry.objects.filter(tenant_id=tenant_id).order_by("-number").values_list("number", "hash").first()
-    return Head(*last) if last else EMPTY
+    return next((Head(*last) for last in _last(tenant_id)), EMPTY)
+
+
+@compiled
+def _last(tenant_id: int) -> QuerySet[AuditEntry, tuple[int, str]]:
+    return AuditEntry.objects.filter(tenant_id=tenant_id).order_by("-number").values_list("number", "hash")[:1]
 
 
 def forget(run_id: UUID) -> None:
@@ -89,5 +97,4 @@ def _lock(tenant_id: int) -> None:
     On SQLite, every transaction already has the whole database.
     """
     if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s::integer, %s::integer)", [_LOCKS, tenant_id % 2**31])
+        statements.execute(_TAKE_LOCK, [str(_LOCKS), str(tenant_id % 2**31)])

@@ -13,6 +13,7 @@ from runner.graph.builder import Budget
 from runner.graph.exceptions import CallError, GraphError, NotApproved, ResultTooLarge
 from runner.graph.rules import Decision, Rule
 from runner.models.call import Kind
+from runner.store import pooling
 from runner.store.halts import Halt, HandOver, LeaseLost, Paused
 from runner.store.journal import Journal, is_new
 from runner.store.leases import Lease
@@ -118,3 +119,5 @@ class NodeContext:
         except Halt as halt:
             self._halt = halt
             raise
+        finally:
+            pooling.let_go()

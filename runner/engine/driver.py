@@ -1,5 +1,6 @@
 """Claiming a run and taking it step by step until it stops."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -7,16 +8,21 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
+
+from runner import logs
 from runner.engine import shutdown, steps, stops, switching, versions
 from runner.engine.hosting import Hosted
 from runner.graph.builder import Graph
 from runner.models import Call, Run
-from runner.models.run import Status
+from runner.models.run import MOVING, Status
 from runner.store import checkpoints, journal, leases, renewal
 from runner.store.checkpoints import Point
 from runner.store.halts import LeaseLost, Stopped, SwitchedOff
 from runner.store.leases import Lease
+from runner.store.queries import compiled
 
+logger = logging.getLogger("signoff.worker")
 SLICE_SECONDS = 5.0  # after this, a run that is still going lets the others have a turn
 SUSPECT_LAPSES = 2
 _one_suspect = threading.Lock()
@@ -24,9 +30,18 @@ _one_suspect = threading.Lock()
 
 def advance(run_id: UUID) -> None:
     """Drive a run until it waits, ends or has had its time slice. Safe to call twice, late or concurrently."""
-    run = Run.objects.select_related("tenant").filter(pk=run_id, status=Status.QUEUED).first()
-    if run is None or shutdown.has_begun():
-        return
+    for run in _queued(run_id):
+        with logs.about(tenant=run.tenant.slug, graph=run.graph):
+            if not shutdown.has_begun():
+                _take_up(run)
+
+
+@compiled
+def _queued(run_id: UUID) -> QuerySet[Run]:
+    return Run.objects.select_related("tenant").filter(pk=run_id, status=Status.QUEUED)
+
+
+def _take_up(run: Run) -> None:
     graph = versions.graph_for(run)
     if graph is None:
         return
@@ -40,6 +55,9 @@ def advance(run_id: UUID) -> None:
                     stops.halt(lease, graph, stop)
                 except SwitchedOff as off:
                     switching.hold(lease, off.target)
+            if logger.isEnabledFor(logging.INFO):
+                for stopped in Run.objects.filter(pk=run.pk).exclude(status__in=MOVING):
+                    logger.info("Run stopped: %s (%s)", stopped.status, stopped.stop_reason)
 
 
 def _drive(lease: Lease, graph: Graph[Any], is_fresh: bool) -> None:

@@ -12,7 +12,7 @@ from runner.graph.exceptions import TryLater
 from runner.graph.tools import Tool
 from runner.models import Call
 from runner.models.call import CallStatus
-from runner.store import clock, doubt
+from runner.store import batch, clock, doubt
 from runner.store.halts import Paused, SwitchedOff, TicketRequest
 from runner.store.journal import is_new
 from runner.store.leases import Lease
@@ -50,7 +50,7 @@ def _send(lease: Lease, call: Call, asked: Action[Any]) -> Call:
         off = switching.read_for(run, call) if isinstance(cleared, approvals.Cleared) else []
         if isinstance(cleared, approvals.Cleared) and not off:
             _intend(call, cleared.action)
-            call.save(force_insert=is_new(call))
+            batch.save(call)
             approvals.spend(cleared, call)
     if off:
         raise SwitchedOff(off[0])
@@ -107,4 +107,4 @@ def _call_provider(lease: Lease, call: Call, action: Action[Any], *, is_resend: 
 
     handle = policy.handle(lease.run, call, action)
     outcome = attempts.make(action, handle, last_check=in_time, if_late=lambda late: outcomes.record(send, late))
-    return outcomes.record(send, outcome, lease)
+    return outcomes.record_first(lease, call, send, outcome)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from django.db import DatabaseError, InterfaceError, OperationalError, connection
 
 from runner.models.run import Status
+from runner.store import pooling
 from runner.store.halts import Halt, LeaseLost, Stopped
 
 logger = logging.getLogger("signoff.engine")
@@ -25,6 +26,7 @@ def failing_the_run(*, but: tuple[type[Exception], ...] = ()) -> Iterator[None]:
             raise
         if is_outage(error):
             logger.warning("Leaving a run for later, since the database is away: %s", describe(error))
+            pooling.refresh()
             raise LeaseLost from error
         raise Stopped(Status.FAILED, "error", describe(error), error) from error
 

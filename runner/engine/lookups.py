@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
+from runner import logs
 from runner.engine import attempts, outcomes, results
 from runner.engine.outcomes import Send
 from runner.graph.actions import Action
@@ -43,4 +44,5 @@ def look_up_doubts(run_id: UUID) -> None:
     """A provider may show a payment some time after taking it, so calls in doubt are looked up again and again."""
     for call in Call.objects.filter(run_id=run_id, status=CallStatus.IN_DOUBT).select_related("run__tenant"):
         if tool := find_tool(call.source):
-            look_up(call.run, call, tool.restore(call.args), quietly=True)
+            with logs.about(tenant=call.run.tenant.slug, graph=call.run.graph):
+                look_up(call.run, call, tool.restore(call.args), quietly=True)

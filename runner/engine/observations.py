@@ -10,7 +10,7 @@ from runner.graph.actions import Action
 from runner.graph.exceptions import Refused
 from runner.models import Call
 from runner.models.call import CallStatus
-from runner.store import clock
+from runner.store import batch, clock
 from runner.store.halts import Paused
 from runner.store.journal import is_new
 from runner.store.leases import Lease
@@ -30,7 +30,7 @@ def make(lease: Lease, call: Call, action: Action[Any]) -> Call:
         else:
             with lease.locked() as run:
                 results.charge(run, call, outcome)
-                call.save(force_insert=is_new(call))
+                batch.save(call)
                 lease.write(entry, lapses=0)
     if not results.is_final(call):
         raise Paused([call])

@@ -5,11 +5,13 @@ This is the one write that needs no lease: a provider's answer is true whoever h
 
 import logging
 import time
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from django.db import connection
+from django.db import DatabaseError, InterfaceError, connection
 
 from runner.engine import attempts, failures, results
 from runner.engine.attempts import Outcome
@@ -18,10 +20,11 @@ from runner.graph import encoding
 from runner.graph.encoding import Json
 from runner.graph.exceptions import Refused, TryLater
 from runner.graph.tools import Tool
-from runner.models import Call, Run, TraceEntry
+from runner.models import Call, Run
 from runner.models.call import UNSETTLED, CallStatus
-from runner.store import alerts, clock, moves
+from runner.store import alerts, batch, clock, moves, pooling
 from runner.store.leases import Lease
+from runner.store.writes import Write
 from runner.tickets import closing
 
 logger = logging.getLogger("signoff.engine")
@@ -49,7 +52,24 @@ def record(send: Send, outcome: Outcome, lease: Lease | None = None) -> Call:
                 raise
             logger.warning("Holding the outcome of call %s until the database is back.", send.call_id)
             connection.close()
+            pooling.refresh()
             time.sleep(0.5)
+
+
+def record_first(lease: Lease, call: Call, send: Send, outcome: Outcome) -> Call:
+    """As `record`, and in one statement in the usual case: a first send has worked, and the lease is still held.
+
+    Nobody else can have touched the call then. There is no other send, and doubt ends a lease.
+    """
+    if send.attempt == 1 and outcome.error is None and not (outcome.call.tokens or outcome.call.cost):
+        done = copy(call)
+        result, problem = _kept(send.tool, outcome.value)
+        results.end(done, CallStatus.DONE, result=result, error=problem)
+        rows = [Write(done, results.ENDING), Write(results.entry(lease.run, done, outcome))]
+        with suppress(DatabaseError, InterfaceError):  # `record` waits for the database
+            if lease.try_write(rows, {"lapses": 0}):
+                return done
+    return record(send, outcome, lease)
 
 
 def _record(send: Send, outcome: Outcome, lease: Lease | None) -> Call:
@@ -63,10 +83,11 @@ def _record(send: Send, outcome: Outcome, lease: Lease | None) -> Call:
         elif send.attempt == call.attempts and call.status in (CallStatus.SENDING, CallStatus.UNKNOWN):
             _is_unknown(call, send, outcome.error)
         results.charge(run, call, outcome)
-        call.save()
+        batch.save(call)
         how = {"late": is_late or None, "resent": send.is_resend or None, "reconciled": send.is_look_up or None}
         notes = lease.take_notes() if lease and not is_late else []
-        TraceEntry.objects.bulk_create([*notes, results.entry(run, call, outcome, **how)])
+        for entry in (*notes, results.entry(run, call, outcome, **how)):
+            batch.save(entry)
         if call.status != was and call.status not in UNSETTLED:
             if run.lapses:
                 Run.objects.filter(pk=run.pk).update(lapses=0)

@@ -25,6 +25,7 @@ from runner.tickets import closing
 
 R = TypeVar("R")
 MOST_BYTES = 8_000_000
+ENDING = ("status", "result", "error", "due_at", "ended_at")  # the columns that `end` sets
 TOO_LARGE = "The result was too large to keep"
 
 

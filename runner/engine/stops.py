@@ -13,7 +13,7 @@ from runner.graph.routes import END
 from runner.models import Call, Run
 from runner.models.call import CONSEQUENTIAL, CallStatus, Kind
 from runner.models.run import Status
-from runner.store import alerts, clock, moves, trace
+from runner.store import alerts, clock, journal, moves, trace
 from runner.store.checkpoints import Point
 from runner.store.halts import Paused, Stopped
 from runner.store.leases import Lease
@@ -28,23 +28,31 @@ def park(lease: Lease, graph: Graph[Any], point: Point, pauses: Sequence[Paused]
     The waits are read under the run's lock, which whoever ends one also takes: no wake-up is lost.
     """
     with failures.failing_the_run(), lease.locked() as run:
-        for request in (request for pause in pauses for request in pause.requests):
+        requests = [request for pause in pauses for request in pause.requests]
+        for request in requests:
             opening.open_ticket(run, request)
-        waits = list(Call.objects.filter(pk__in=[call.pk for pause in pauses for call in pause.waits]))
-        if not all(map(_still_waits, waits)):
-            return False
-        if doubted := next((call for call in waits if call.status == CallStatus.IN_DOUBT), None):
-            message = f"Nobody knows whether `{doubted.tool}` happened. Ask its provider about the key {doubted.key}."
-            return moves.move(run, Status.HELD, "in_doubt", error=message, lapses=0)
-        reasons = list(map(_reason, waits))
-        for call, reason in zip(waits, reasons, strict=True):
-            if reason != "human_interrupt":  # a ticket has its own entry
-                trace.record(run, "interrupt", reason, until=call.due_at and str(call.due_at), tool=call.tool)
-        reason = min(reasons, key=_WEIGHTIEST_FIRST.index)
-        due_at = min((call.due_at for call in waits if call.due_at), default=None)
-        moves.move(run, Status.WAITING, reason, due_at=due_at, lapses=0)
-        if reason == "human_interrupt":
-            evals.record(run, graph, point)
+        waits = {call.pk: call for pause in pauses for call in pause.waits}
+        if waits.keys() - {request.call.pk for request in requests}:  # those were read or made under this lock
+            waits = {call.pk: call for call in journal.load(run) if call.pk in waits}
+        return _park(run, graph, point, list(waits.values()))
+
+
+def _park(run: Run, graph: Graph[Any], point: Point, waits: Sequence[Call]) -> bool:
+    if not all(map(_still_waits, waits)):
+        return False
+    if doubted := next((call for call in waits if call.status == CallStatus.IN_DOUBT), None):
+        message = f"Nobody knows whether `{doubted.tool}` happened. Ask its provider about the key {doubted.key}."
+        moves.move(run, Status.HELD, "in_doubt", error=message, lapses=0)
+        return True
+    reasons = list(map(_reason, waits))
+    for call, reason in zip(waits, reasons, strict=True):
+        if reason != "human_interrupt":  # a ticket has its own entry
+            trace.record(run, "interrupt", reason, until=call.due_at and str(call.due_at), tool=call.tool)
+    reason = min(reasons, key=_WEIGHTIEST_FIRST.index)
+    due_at = min((call.due_at for call in waits if call.due_at), default=None)
+    moves.move(run, Status.WAITING, reason, due_at=due_at, lapses=0)
+    if reason == "human_interrupt":
+        evals.record(run, graph, point)
     return True
 
 

@@ -9,7 +9,7 @@ from runner.graph.builder import Graph
 from runner.graph.routes import Position, label
 from runner.models import Call, Run, Switch
 from runner.models.run import Status
-from runner.store import checkpoints, moves, trace
+from runner.store import checkpoints, fence, moves, trace
 from runner.store.checkpoints import Point
 from runner.store.halts import SwitchedOff
 from runner.store.leases import Lease
@@ -34,8 +34,7 @@ def of_call(run: Run, call: Call) -> list[str]:
 
 def read_for(run: Run, call: Call) -> list[str]:
     """Those of the call's targets that are off at this moment."""
-    off = Switch.objects.filter(tenant_id=run.tenant_id, target__in=of_call(run, call))
-    return list(off.values_list("target", flat=True))
+    return sorted(fence.switched_off(run).intersection(of_call(run, call)))
 
 
 def require_on(off: Collection[str], wanted: Iterable[str]) -> None:

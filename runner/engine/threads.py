@@ -14,6 +14,8 @@ from typing import TypeVar
 
 from django.db import close_old_connections, connection, connections
 
+from runner.store import pooling
+
 T = TypeVar("T")
 Inbox = queue.SimpleQueue[Callable[[], None]]
 IDLE_SECONDS = 30
@@ -35,6 +37,7 @@ def start(work: Callable[[], T]) -> Future[T]:
     if connection.in_atomic_block:  # a test's transaction, whose rows no other thread could see
         job()
         return future
+    pooling.let_go()
     try:
         inbox = _idle.pop()
     except IndexError:
@@ -46,6 +49,7 @@ def start(work: Callable[[], T]) -> Future[T]:
 
 def _serve(inbox: Inbox) -> None:
     while job := _next(inbox):
+        pooling.let_go()
         job()
         close_old_connections()
         _idle.append(inbox)

@@ -13,7 +13,7 @@ from runner.graph.exceptions import GraphError, NotApproved
 from runner.graph.state import Update
 from runner.masking import history, logs
 from runner.models import Call
-from runner.store import clock, trace
+from runner.store import clock, pooling, trace
 from runner.store.checkpoints import Point
 from runner.store.halts import Halt, HandOver, LeaseLost, Paused, Stopped, SwitchedOff
 from runner.store.journal import Journal
@@ -37,6 +37,7 @@ def visit(lease: Lease, graph: Graph[Any], point: Point, node: str, recorded: Se
     masked_logs = logs.watching(
         (run.pk, run.epoch), history.state_marks(run), point.state, lambda: history.mask_of(run)
     )
+    pooling.let_go()
     try:
         with masked_logs, failures.failing_the_run(), collecting_effects() as built, making_current(context):
             try:

@@ -1,5 +1,6 @@
 """A graph's typed state. The stored form is the truth, and every node gets a fresh model made from it."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -9,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from runner.errors import Invalid
-from runner.graph import encoding, zones
+from runner.graph import encoding, shapes, zones
 from runner.graph.encoding import Json
 from runner.graph.exceptions import GraphError
 
@@ -39,9 +40,20 @@ class StateSchema(Generic[S]):
     def _timed_fields(self) -> set[str]:
         return {name for name, field in self.model.model_fields.items() if zones.may_hold_times(field.annotation)}
 
+    @cached_property
+    def _rebuilt_fields(self) -> set[str]:
+        return shapes.rebuilt_fields(self.model)
+
+    @cached_property
+    def _growing_fields(self) -> set[str]:
+        appended = {name for name, reducer in self.reducers.items() if reducer in (append, operator.add)}
+        return (appended & shapes.open_lists(self.model)) - self._timed_fields
+
     def load(self, stored: Stored) -> S:
         """A model that shares nothing with `stored`, so that changing it in place changes nothing."""
-        return self._validate(zones.restore(encoding.copy(stored)))
+        uncopied = self._rebuilt_fields - self._timed_fields
+        values = {name: value if name in uncopied else encoding.copy(value) for name, value in stored.items()}
+        return self._validate(zones.restore(values))
 
     def store(self, values: Update) -> Stored:
         state = self._validate(values)
@@ -63,7 +75,12 @@ class StateSchema(Generic[S]):
         return update
 
     def merge(self, stored: Stored, updates: Sequence[tuple[str, Update]]) -> Stored:
-        """The state after each node's update, in the order given."""
+        """The state after each node's update, in the order given. What a list has gathered is not gone over again."""
+        gathered = {name: stored[name] for name in self._growing_fields if name in stored}
+        merged = self._merge(stored | {name: [] for name in gathered}, updates)
+        return merged | {name: old + merged[name] if merged[name] else old for name, old in gathered.items()}
+
+    def _merge(self, stored: Stored, updates: Sequence[tuple[str, Update]]) -> Stored:
         values = dict(vars(self.load(stored)))
         writers: dict[str, str] = {}
         for node, update in updates:

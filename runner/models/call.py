@@ -41,7 +41,7 @@ class Call(models.Model):
 
     # Derived from run, step, node, kind, tool, digest and repeat count. It is also the key that providers get.
     id = models.UUIDField(primary_key=True)
-    run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False, db_constraint=False)
     tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+", db_index=False, db_constraint=False)
     step = models.PositiveIntegerField()  # of the checkpoint that the node started from
     node = models.TextField()

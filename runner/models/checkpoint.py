@@ -8,7 +8,7 @@ class Checkpoint(models.Model):
     """A run's state and position at a node boundary. Step 0 holds its input."""
 
     pk = models.CompositePrimaryKey("run_id", "step")
-    run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints", db_index=False, db_constraint=False)
     step = models.PositiveIntegerField()
     changes = JsonField()  # since the step before: see runner.graph.changes
     snapshot = JsonField(null=True)  # the whole state, now and then, so that reading never replays a long history

@@ -2,9 +2,11 @@
 
 import unicodedata
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, connection, transaction
+from django.db.models import QuerySet
 from pydantic import BaseModel, ValidationError
 
 from runner import people, registry
@@ -17,7 +19,9 @@ from runner.graph.state import Stored
 from runner.models import Checkpoint, Member, Run, Tenant, TraceEntry
 from runner.models.fields import storable
 from runner.models.run import new_id
-from runner.store import checkpoints, clock, moves, wakeups
+from runner.store import batch, checkpoints, clock, moves, wakeups, writes
+from runner.store.queries import compiled
+from runner.store.writes import Write
 
 LONGEST_NAME = 200
 Input = Mapping[str, object] | BaseModel
@@ -44,10 +48,13 @@ def start(
     if earlier := _earlier(run):
         return earlier
     try:
-        with transaction.atomic():
-            run.save(force_insert=True)  # first, since it takes the thread
-            for row in first_rows(graph, run, first_state(graph, request, run)):
-                row.save(force_insert=True)
+        # The insert is one statement, but its failure would spoil the caller's transaction.
+        with transaction.atomic() if run.thread or connection.in_atomic_block else nullcontext():
+            if run.thread:
+                batch.save(run)  # before the thread's last state is read, since it takes the thread
+            rows = first_rows(graph, run, first_state(graph, request, run))
+            writes.send([Write(row) for row in (rows if run.thread else (run, *rows))])
+            run._state.adding = False
     except IntegrityError:
         if earlier := _earlier(run):
             return earlier
@@ -144,8 +151,13 @@ def _digest(request: BaseModel) -> str:
 
 
 def _earlier(run: Run) -> Run | None:
-    earlier = run.key and Run.objects.filter(tenant=run.tenant, key=run.key, graph=run.graph).first()
-    return as_repeat(run, earlier) if earlier else None
+    earlier = _keyed(run.tenant_id, run.key, run.graph) if run.key else []
+    return as_repeat(run, earlier[0]) if earlier else None
+
+
+@compiled
+def _keyed(tenant_id: int, key: str, graph: str) -> QuerySet[Run]:
+    return Run.objects.filter(tenant_id=tenant_id, key=key, graph=graph)
 
 
 def as_repeat(run: Run, earlier: Run) -> Run:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
-from django.db.models import Subquery
+from django.db.models import QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from runner.errors import Missing, TooLarge
@@ -13,7 +14,8 @@ from runner.graph.encoding import Json
 from runner.graph.routes import End, Position
 from runner.graph.state import Stored
 from runner.models import Checkpoint, Run, TraceEntry
-from runner.store import clock, trace
+from runner.store import clock, rows, trace
+from runner.store.queries import compiled
 
 FORMAT = 1
 MOST_BYTES = 16_000_000  # that one step may change
@@ -52,7 +54,8 @@ def after(
         if unread > weigh_at:
             unread, snapshot = 0, state
     point = Point(last.step + 1, state, position, unread, weigh_at, graph.version)
-    row = Checkpoint(
+    row = rows.new(
+        Checkpoint,
         run_id=run.pk,
         step=point.step,
         changes=changed,
@@ -82,22 +85,29 @@ def entry(run: Run, point: Point, **detail: Json) -> TraceEntry:
 def read(run: Run, step: int | None = None) -> Point:
     """The checkpoint at `step`, by default the last one that `run` knows of."""
     step = run.step if step is None else step
-    history = Checkpoint.objects.filter(run_id=run.pk, step__lte=step)
-    snapshots = history.filter(snapshot__isnull=False).order_by("-step").values("step")
-    if step * _ROW_BYTES > _SNAPSHOT_AFTER_BYTES:  # a short history is quicker to read than to search
-        history = history.filter(step__gte=Coalesce(Subquery(snapshots[:1]), 0))
-    rows = list(history.order_by("step").values_list("step", "changes", "snapshot", "position", "versions"))
-    if not rows or rows[-1][0] != step:
+    history = _history(
+        run.pk, step, step * _ROW_BYTES > _SNAPSHOT_AFTER_BYTES
+    )  # a short one is quicker read than searched
+    if not history or history[-1][0] != step:
         raise Missing(f"The run has no checkpoint {step}.")
     state: Stored = {}
     unread = 0
-    for _, changed, snapshot, *_ in rows:
+    for _, changed, snapshot, *_ in history:
         if snapshot is None:
             unread += len(encoding.dumps(changed)) + _ROW_BYTES
             changes.apply(state, changed)
         else:
             state, unread = snapshot, 0
-    return Point(step, state, load_position(rows[-1][3]), unread, version=rows[-1][4].get("graph", run.version))
+    return Point(step, state, load_position(history[-1][3]), unread, version=history[-1][4].get("graph", run.version))
+
+
+@compiled
+def _history(run_id: UUID, step: int, from_snapshot: bool) -> QuerySet[Checkpoint, tuple[Any, ...]]:
+    history = Checkpoint.objects.filter(run_id=run_id, step__lte=step)
+    if from_snapshot:
+        snapshots = history.filter(snapshot__isnull=False).order_by("-step").values("step")
+        history = history.filter(step__gte=Coalesce(Subquery(snapshots[:1]), 0))
+    return history.order_by("step").values_list("step", "changes", "snapshot", "position", "versions")
 
 
 def store_position(position: Position) -> Json:

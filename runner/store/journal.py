@@ -5,17 +5,25 @@ from collections.abc import Iterable
 from typing import Any
 from uuid import UUID, uuid5
 
+from django.db.models import QuerySet
+
 from runner.graph.actions import Action
 from runner.models import Call, Run
 from runner.models.call import CONSEQUENTIAL, CallStatus, Kind
 from runner.models.run import Status
-from runner.store import clock
+from runner.store import clock, rows
 from runner.store.halts import Stopped
+from runner.store.queries import compiled
 
 
 def load(run: Run) -> list[Call]:
     """Every entry of the run's pending step."""
-    return list(Call.objects.filter(run_id=run.pk, step=run.step))
+    return _at_step(run.pk, run.step)
+
+
+@compiled
+def _at_step(run_id: UUID, step: int) -> QuerySet[Call]:
+    return Call.objects.filter(run_id=run_id, step=step)
 
 
 def is_new(call: Call) -> bool:
@@ -36,7 +44,8 @@ class Journal:
         self._repeats[request] += 1
         # Derived, not random: a run that is restored from a backup gives the provider the same keys again.
         call_id = uuid5(self.run.pk, f"{request}/{self._repeats[request]}")
-        return self._unasked.pop(call_id, None) or Call(
+        return self._unasked.pop(call_id, None) or rows.new(
+            Call,
             id=call_id,
             run_id=self.run.pk,
             tenant_id=self.run.tenant_id,

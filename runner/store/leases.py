@@ -9,18 +9,19 @@ from django.db import models
 
 from runner.models import Run, TraceEntry
 from runner.models.run import Status
-from runner.store import clock, fence, moves
+from runner.store import batch, clock, fence, moves
 from runner.store.halts import LeaseLost
+from runner.store.writes import Write
 
 MOST_LAPSES = 5
 
 
 class Lease:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, switched_off: frozenset[str]) -> None:
         self.run = run
         self.epoch = run.epoch
         self.lost = False
-        self.switched_off = fence.switched_off(run)  # as of the last write
+        self.switched_off = switched_off  # as of the last write
         self._notes: list[TraceEntry] = []
         self._mutex = threading.Lock()  # parallel branches share the lease
 
@@ -34,15 +35,20 @@ class Lease:
             notes, self._notes = self._notes, []
         return notes
 
-    def write(self, *rows: models.Model, **columns: Any) -> None:
-        """Add `rows` and change the run's `columns`, unless the lease is lost."""
+    def write(self, *rows: models.Model | Write, **columns: Any) -> None:
+        """Add `rows` and change the run's `columns`, unless the lease is lost. A `Write` may change a row instead."""
         if not self.try_write(rows, columns):
             self._lose()
 
-    def try_write(self, rows: Sequence[models.Model], columns: dict[str, Any], barred: Sequence[str] = ()) -> bool:
+    def try_write(
+        self, rows: Sequence[models.Model | Write], columns: dict[str, Any], barred: Sequence[str] = ()
+    ) -> bool:
         """False if the lease is lost, or one of the targets in `barred` is switched off."""
         notes = self.take_notes()
-        off = fence.write(self.run, self.epoch, columns, [*notes, *rows], barred)
+        if columns.get("lapses") == self.run.lapses == 0:  # locking the run is cheaper than rewriting it
+            del columns["lapses"]
+        writes = [row if isinstance(row, Write) else Write(row) for row in (*notes, *rows)]
+        off = fence.write(self.run, self.epoch, columns, writes, barred)
         if off is None:
             for entry in notes:
                 self.note(entry)
@@ -58,7 +64,8 @@ class Lease:
             if run.epoch != self.epoch:
                 self._lose()
             run.tenant = self.run.tenant
-            TraceEntry.objects.bulk_create(self.take_notes())
+            for entry in self.take_notes():
+                batch.save(entry)
             yield run
 
     def renew(self) -> bool:
@@ -89,11 +96,14 @@ class Lease:
 
 def claim(run: Run) -> Lease | None:
     """None unless the run is queued, and has not moved since it was read."""
-    if run.status == Status.QUEUED and moves.move(
-        run, Status.RUNNING, due_at=clock.now() + clock.lease(), backlog=False
-    ):
-        return Lease(run)
-    return None
+    if run.status != Status.QUEUED:
+        return None
+    columns = moves.changes(run, Status.RUNNING, due_at=clock.now() + clock.lease(), backlog=False)
+    switched_off = fence.write(run, run.epoch, columns, [])
+    if switched_off is None:
+        return None
+    vars(run).update(columns)
+    return Lease(run, switched_off)
 
 
 def revoke(run: Run) -> None:

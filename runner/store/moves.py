@@ -12,14 +12,15 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import QuerySet
+from django.db.models import Func, QuerySet, TextField, Value
 from django.db.models.expressions import RawSQL
 
 from runner.graph.encoding import Json
 from runner.models import Event, Run
 from runner.models.call import CallStatus
 from runner.models.run import MOVING, Status
-from runner.store import alerts, clock, doubt, trace, wakeups
+from runner.store import alerts, batch, clock, doubt, trace, wakeups
+from runner.store.queries import compiled
 
 MOVES: dict[str, set[str]] = {
     Status.QUEUED: {Status.RUNNING, Status.HELD, Status.CANCELLED},
@@ -39,13 +40,26 @@ def locked(run_id: UUID, *, wait: bool = True) -> Iterator[Run]:
 
     Without `wait`, a row that someone else holds raises `Run.DoesNotExist`.
     """
-    runs = Run.objects.select_for_update(no_key=True, skip_locked=not wait)
-    if connection.vendor == "postgresql" and not connection.in_atomic_block:
-        # A process that froze in here would hold the row for ever, so the server ends its session after a lease.
-        patience = f"{max(clock.lease().total_seconds(), 1) * 1000:.0f}"
-        runs = runs.annotate(_=RawSQL("set_config('idle_in_transaction_session_timeout', %s, true)", [patience]))
-    with transaction.atomic():
-        yield runs.get(pk=run_id)
+    # A process that froze in here would hold the row for ever, so the server ends its session after a lease.
+    is_own = connection.vendor == "postgresql" and not connection.in_atomic_block
+    patience = f"{max(clock.lease().total_seconds(), 1) * 1000:.0f}"
+    with transaction.atomic(), batch.gathering():
+        if not (found := _lock(run_id, wait, is_own, patience)):
+            raise Run.DoesNotExist
+        yield found[0]
+
+
+@compiled
+def _lock(run_id: UUID, wait: bool, is_limited: bool, milliseconds: str) -> QuerySet[Run]:
+    run = Run.objects.select_for_update(no_key=True, skip_locked=not wait).filter(pk=run_id)
+    limit = Func(
+        Value("idle_in_transaction_session_timeout"),
+        milliseconds,
+        Value(True),
+        function="set_config",
+        output_field=TextField(),
+    )
+    return run.annotate(_=limit) if is_limited else run
 
 
 def unless_locked(run_ids: list[UUID]) -> QuerySet[Run]:
@@ -64,14 +78,13 @@ def changes(run: Run, status: str, reason: str = "", **fields: Any) -> dict[str,
     return {"due_at": None, "error": "", "held_by": ""} | moved | fields
 
 
-def move(run: Run, status: str, reason: str = "", **fields: Any) -> bool:
-    """False if the run has moved since it was read, which cannot be while its row is locked."""
+def move(run: Run, status: str, reason: str = "", **fields: Any) -> None:
+    """Move a locked run."""
     columns = changes(run, status, reason, **fields)
-    if not Run.objects.filter(pk=run.pk, epoch=run.epoch).update(**columns):
-        return False
     vars(run).update(columns)
-    Event.objects.bulk_create(events(run, columns))
-    return True
+    batch.save(run, *columns)
+    for event in events(run, columns):
+        batch.save(event)
 
 
 def events(run: Run, columns: dict[str, Any]) -> list[Event]:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from runner.graph.encoding import Json
 from runner.models import Run, TraceEntry
-from runner.store import clock
+from runner.store import batch, clock, rows
 
 
 def entry(run: Run, kind: str, name: str, /, **detail: Json) -> TraceEntry:
@@ -12,8 +12,10 @@ def entry(run: Run, kind: str, name: str, /, **detail: Json) -> TraceEntry:
     now = clock.now()
     since: datetime = detail.pop("since", now)
     kept = {key: value for key, value in detail.items() if value is not None and value != ""}
-    return TraceEntry(run_id=run.pk, step=run.step, kind=kind, name=name, started_at=since, ended_at=now, detail=kept)
+    return rows.new(
+        TraceEntry, run_id=run.pk, step=run.step, kind=kind, name=name, started_at=since, ended_at=now, detail=kept
+    )
 
 
 def record(run: Run, kind: str, name: str, /, **detail: Json) -> None:
-    entry(run, kind, name, **detail).save()
+    batch.save(entry(run, kind, name, **detail))

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from runner.graph.actions import Action
 from runner.graph.rules import Allow, Deny
 from runner.models import Call, Run, Ticket
 from runner.models.call import CallStatus, Kind
 from runner.models.ticket import TicketStatus
-from runner.store import clock
+from runner.store import batch, clock
 from runner.store.halts import TicketRequest
+from runner.store.queries import compiled
 from runner.tickets import closing, policy, terms
 
 
@@ -34,7 +36,7 @@ def clear(run: Run, call: Call, asked: Action[Any]) -> Cleared | TicketRequest |
     action = asked.tool.restore(approval.args) if approval else asked
     verdict = policy.evaluate(run, call, action, approval=approval)
     if isinstance(verdict, Deny):
-        policy.entry(run, action, verdict, "spending").save()
+        batch.save(policy.entry(run, action, verdict, "spending"))
         void(approval, verdict.reason or "The rule denied the action when it was about to be performed.")
         closing.answer(call, {"outcome": "denied", "args": action.stored, "comment": verdict.reason})
         return None
@@ -43,42 +45,52 @@ def clear(run: Run, call: Call, asked: Action[Any]) -> Cleared | TicketRequest |
             return TicketRequest(call, action)
         if _has_lapsed(approval):
             return TicketRequest(call, action, replaces=(approval, "It was not used in time."))
-        if not terms.is_met(verdict, approval.signatures.all()):
+        if not terms.is_met(verdict, terms.signatures_of(approval.pk)):
             why = f"The rule now asks for more. {verdict.reason}".strip()
             return TicketRequest(call, action, replaces=(approval, why))
-    policy.entry(run, action, verdict, "spending", ticket=approval and str(approval.pk)).save()
+    batch.save(policy.entry(run, action, verdict, "spending", ticket=approval and str(approval.pk)))
     return Cleared(action, approval)
 
 
 def spend(cleared: Cleared, call: Call) -> None:
     if cleared.approval:
         cleared.approval.spent_by = call
-        cleared.approval.save(update_fields=["spent_by"])
+        batch.save(cleared.approval, "spent_by")
 
 
 def void_unspent(run: Run, action: Action[Any], why: str) -> Ticket | None:
     """Void the run's unspent approvals of `action`, and return its last ticket for it."""
-    tickets = list(run.tickets.filter(_covers(action)).order_by("created_at"))
+    tickets = _covering(run.pk, action.tool.name, action.digest)
     for ticket in tickets:
         if ticket.status == TicketStatus.APPROVED and ticket.spent_by_id is None and not ticket.void:
             void(ticket, why)
     return tickets[-1] if tickets else None
 
 
-def _covers(action: Action[Any]) -> Q:
+def _covers(tool: str, digest: str) -> Q:
     """Tickets for this action, or opened for it and then edited: a reviewer's 80 answers the node's 100."""
-    return Q(tool=action.tool.name) & (Q(digest=action.digest) | Q(call__digest=action.digest))
+    return Q(tool=tool) & (Q(digest=digest) | Q(call__digest=digest))
+
+
+@compiled
+def _covering(run_id: UUID, tool: str, digest: str) -> QuerySet[Ticket]:
+    return Ticket.objects.filter(_covers(tool, digest), run_id=run_id).order_by("created_at")
 
 
 def _approval_for(run: Run, call: Call, action: Action[Any]) -> Ticket | None:
-    # A call that certainly did nothing keeps the approval that it spent, for its next attempt.
-    own = Q(status=TicketStatus.APPROVED, void="") & (Q(call_id=call.pk) | Q(spent_by_id=call.pk))
-    free = policy.UNSPENT & _covers(action) & Q(call__kind=Kind.APPROVAL)
     return min(
-        run.tickets.filter(own | free),
+        _spendable(run.pk, call.pk, action.tool.name, action.digest),
         key=lambda ticket: (call.pk not in (ticket.call_id, ticket.spent_by_id), ticket.digest != action.digest),
         default=None,
     )
+
+
+@compiled
+def _spendable(run_id: UUID, call_id: UUID, tool: str, digest: str) -> QuerySet[Ticket]:
+    # A call that certainly did nothing keeps the approval that it spent, for its next attempt.
+    own = Q(status=TicketStatus.APPROVED, void="") & (Q(call_id=call_id) | Q(spent_by_id=call_id))
+    free = policy.UNSPENT & _covers(tool, digest) & Q(call__kind=Kind.APPROVAL)
+    return Ticket.objects.filter(own | free, run_id=run_id)
 
 
 def _last_refusal(run: Run, action: Action[Any]) -> Any:
@@ -98,4 +110,4 @@ def _has_lapsed(approval: Ticket) -> bool:
 def void(approval: Ticket | None, why: str) -> None:
     if approval:
         approval.void = why
-        approval.save(update_fields=["void"])
+        batch.save(approval, "void")

@@ -1,5 +1,6 @@
 """Closing a ticket, which ends the wait of its call. The caller holds the run's lock."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from runner.graph.encoding import Json
@@ -8,20 +9,22 @@ from runner.graph.tools import Tool
 from runner.models import Call, Member, Ticket
 from runner.models.call import CallStatus, Kind
 from runner.models.ticket import TicketStatus
-from runner.store import clock, journal, moves
+from runner.store import batch, clock, moves
 from runner.tickets import recording
 
 
-def close(ticket: Ticket, status: str, *, by: Member | None = None, comment: str = "") -> None:
+def close(
+    ticket: Ticket, status: str, *, by: Member | None = None, comment: str = "", signers: Sequence[str] = ()
+) -> None:
     ticket.status, ticket.decided_at, ticket.decided_by, ticket.comment = status, clock.now(), by, comment
-    ticket.save(update_fields=["status", "decided_at", "decided_by", "comment", "answer"])
-    stored = stored_decision(ticket)
+    batch.save(ticket, "status", "decided_at", "decided_by", "comment", "answer")
+    stored = _stored_decision(ticket, signers)
     call = ticket.call
     if call.status != CallStatus.WAITING:
         raise AssertionError(f"Ticket {ticket.pk} was open, but its call is {call.status}.")
     if status == TicketStatus.APPROVED and call.kind == Kind.EFFECT:
         call.status = CallStatus.PENDING
-        call.save(update_fields=["status"])
+        batch.save(call, "status")
     else:
         answer(call, stored)
     moves.wake(ticket.run, status, ticket=str(ticket.pk), by=stored["by"], signers=stored["signers"], comment=comment)
@@ -40,16 +43,15 @@ def answer(call: Call, decision: Json) -> None:
     """Write the final answer into the journal: any answer to `ctx.approve` or `ctx.ask`, or a refusal of `ctx.run`."""
     call.status = CallStatus.NOT_APPROVED if call.kind == Kind.EFFECT else CallStatus.DONE
     call.result, call.due_at, call.ended_at = decision, None, clock.now()
-    call.save(force_insert=journal.is_new(call))
+    batch.save(call, "status", "result", "due_at", "ended_at")
 
 
-def stored_decision(ticket: Ticket) -> Json:
-    signatures = ticket.signatures.select_related("member__user") if ticket.status == TicketStatus.APPROVED else []
+def _stored_decision(ticket: Ticket, signers: Sequence[str]) -> Json:
     return {
         "outcome": ticket.status,
         "args": ticket.args,
         "by": ticket.decided_by.name if ticket.decided_by else "",
-        "signers": [signature.member.name for signature in signatures if signature.counts],
+        "signers": list(signers),
         "comment": ticket.comment,
         **({"answer": ticket.answer} if ticket.is_question else {}),
     }

@@ -45,12 +45,13 @@ def decide(
 
 def _approve(ticket: Ticket, who: Authority, comment: str, args: Mapping[str, object] | None) -> None:
     edit = editing.edit(ticket, args, who.member) if args else {}
-    signatures = list(ticket.signatures.all())
+    signatures = terms.signatures_of(ticket.pk)
     if objection := eligibility.already_signed(signatures, who):
         raise objection
     signatures.append(signing.sign(ticket, who, "approve", comment))
     if terms.is_complete(ticket, signatures):
-        closing.close(ticket, TicketStatus.APPROVED, by=who.member, comment=comment)
+        signers = [signature.member.name for signature in signatures if signature.counts]
+        closing.close(ticket, TicketStatus.APPROVED, by=who.member, comment=comment, signers=signers)
     else:
         terms.reserve(ticket, signatures)
         ticket.claimed_by = None  # the next signature must be someone else's

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
-from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 
 from runner import delegations, people
 from runner.delegations import Authority
@@ -12,6 +12,7 @@ from runner.errors import Conflict, Missing, SignoffError
 from runner.models import Ticket
 from runner.models.ticket import TicketStatus
 from runner.store import clock, moves
+from runner.store.queries import compiled
 from runner.tickets import eligibility
 
 
@@ -19,18 +20,29 @@ from runner.tickets import eligibility
 def reviewing(ticket_id: UUID | str, by: people.Person) -> Iterator[tuple[Ticket, Authority]]:
     """Lock the ticket's run, then check the tenant, the role and the deadline."""
     try:
-        run_id = Ticket.objects.values_list("run_id", flat=True).get(pk=ticket_id)
-    except (Ticket.DoesNotExist, ValidationError):
+        found = UUID(str(ticket_id))
+        ((run_id,),) = _run_of(found)
+    except ValueError:
         raise Missing("There is no such ticket.") from None
     with moves.locked(run_id) as run:
         member = people.find_member(run.tenant_id, by)
         if member is None:
             raise Missing("There is no such ticket.")
-        ticket, who = Ticket.objects.select_related("call").get(pk=ticket_id), delegations.authority(member)
+        ticket, who = _with_call(found)[0], delegations.authority(member)
         ticket.run = run
         if objection := eligibility.objection(ticket, who) or closed(ticket):
             raise objection
         yield ticket, who
+
+
+@compiled
+def _run_of(ticket_id: UUID) -> QuerySet[Ticket, tuple[UUID]]:
+    return Ticket.objects.filter(pk=ticket_id).values_list("run_id")
+
+
+@compiled
+def _with_call(ticket_id: UUID) -> QuerySet[Ticket]:
+    return Ticket.objects.select_related("call").filter(pk=ticket_id)
 
 
 def closed(ticket: Ticket) -> SignoffError | None:

@@ -2,15 +2,20 @@
 
 from textwrap import shorten
 from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
 
 from runner.graph.actions import Action
 from runner.graph.rules import Allow, Deny, Rule
-from runner.models import Run, Ticket
+from runner.models import Call, Run, Ticket
 from runner.models.call import CallStatus, Kind
+from runner.models.fields import storable
 from runner.models.notice import NoticeKind
 from runner.models.ticket import TicketStatus
-from runner.store import clock, journal, trace
+from runner.store import batch, clock, journal, trace
 from runner.store.halts import QuestionRequest, TicketRequest
+from runner.store.queries import compiled
 from runner.tickets import approvals, closing, deadlines, policy, terms
 
 
@@ -27,11 +32,11 @@ def open_ticket(run: Run, request: TicketRequest | QuestionRequest) -> None:
         return
     call = request.call
     call.status, call.due_at = CallStatus.WAITING, None
-    call.save(force_insert=journal.is_new(call))
+    batch.save(call)
     ticket.proposed_args, ticket.expires_at = ticket.args, ticket.created_at + rule.expires_in
     terms.set_rule(ticket, rule)
     deadlines.schedule(ticket)
-    ticket.save(force_insert=True)
+    batch.save(ticket)
     name = "answer_required" if ticket.is_question else "approval_required"
     trace.record(run, "interrupt", name, ticket=str(ticket.pk), role=ticket.role, action=ticket.label)
     deadlines.announce(ticket, NoticeKind.OPENED)
@@ -43,7 +48,7 @@ def _propose(ticket: Ticket, request: TicketRequest) -> Rule | None:
         approvals.void(*request.replaces)
     earlier = approvals.void_unspent(ticket.run, action, "A newer request for the same action replaced it.")
     verdict = policy.evaluate(ticket.run, ticket.call, action)
-    policy.entry(ticket.run, action, verdict, "opening").save()
+    batch.save(policy.entry(ticket.run, action, verdict, "opening"))
     escalated = _escalated_before(ticket.run, action)
     if escalated and isinstance(verdict, Allow):
         verdict = terms.rule_of(escalated)
@@ -66,16 +71,26 @@ def _propose(ticket: Ticket, request: TicketRequest) -> Rule | None:
 
 def _escalated_before(run: Run, action: Action[Any]) -> Ticket | None:
     """Sending a request back, or having it asked again, must not shake off a reviewer's escalation."""
-    tickets = run.tickets.filter(tool=action.tool.name, scope=action.tool.scope_of(action))
-    last = tickets.exclude(status=TicketStatus.OPEN).order_by("created_at").last()
-    return last if last and last.is_referred and last.spent_by_id is None else None
+    last = _last_closed(run.pk, action.tool.name, storable(action.tool.scope_of(action)))
+    return next((ticket for ticket in last if ticket.is_referred and ticket.spent_by_id is None), None)
+
+
+@compiled
+def _last_closed(run_id: UUID, tool: str, scope: str) -> QuerySet[Ticket]:
+    tickets = Ticket.objects.filter(run_id=run_id, tool=tool, scope=scope)
+    return tickets.exclude(status=TicketStatus.OPEN).order_by("-created_at")[:1]
 
 
 def _given_before(run: Run, action: Action[Any]) -> tuple[str, dict[str, Any]]:
     """What the node would have shown, when the rule last let this action pass without a ticket."""
-    asked = run.calls.filter(kind=Kind.APPROVAL, tool=action.tool.name, digest=action.digest, status=CallStatus.DONE)
-    result = asked.order_by("step").values_list("result", flat=True).last() or {}
+    result = next((result for (result,) in _last_answer(run.pk, action.tool.name, action.digest)), None) or {}
     return result.get("summary", ""), result.get("facts", {})
+
+
+@compiled
+def _last_answer(run_id: UUID, tool: str, digest: str) -> QuerySet[Call, tuple[Any]]:
+    asked = Call.objects.filter(run_id=run_id, kind=Kind.APPROVAL, tool=tool, digest=digest, status=CallStatus.DONE)
+    return asked.order_by("-step").values_list("result")[:1]
 
 
 def _pose(ticket: Ticket, request: QuestionRequest) -> Rule:
@@ -93,4 +108,4 @@ def _answer_by_rule(request: TicketRequest, verdict: Allow | Deny) -> None:
         closing.answer(call, answer | {"outcome": "approved", "summary": request.summary, "facts": request.facts})
     else:
         call.status = CallStatus.PENDING
-        call.save(force_insert=journal.is_new(call))
+        batch.save(call)

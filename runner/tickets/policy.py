@@ -1,6 +1,7 @@
 """Asking a tool's rule about an action."""
 
 import hashlib
+from contextlib import nullcontext
 from typing import Any
 
 from django.db import connection, transaction
@@ -22,7 +23,8 @@ UNSPENT = Q(status=TicketStatus.APPROVED, spent_by__isnull=True, void="")
 def evaluate(run: Run, call: Call, action: Action[Any], *, approval: Ticket | None = None) -> Verdict:
     """The rule's verdict, which stays true until the caller's transaction ends. The run must be locked."""
     _lock_scope(run, action)
-    with transaction.atomic():  # a savepoint, so that a rule's failed query does not take the caller's work with it
+    # A savepoint, so that a rule's failed query does not take the caller's work with it.
+    with transaction.atomic() if callable(action.tool.approval) else nullcontext():
         return action.tool.verdict(handle(run, call, action, approval=approval), action)
 
 

@@ -3,7 +3,7 @@
 from runner.delegations import Authority
 from runner.errors import Invalid
 from runner.models import Signature, Ticket
-from runner.store import clock
+from runner.store import batch, clock
 from runner.tickets import eligibility
 
 LONGEST_COMMENT = 5_000
@@ -19,7 +19,7 @@ def checked_comment(comment: str, *, required: bool) -> str:
 
 
 def sign(ticket: Ticket, who: Authority, decision: str, comment: str) -> Signature:
-    return Signature.objects.create(
+    signature = Signature(
         ticket=ticket,
         member=who.member,
         principal=eligibility.principal_of(ticket, who),
@@ -31,3 +31,5 @@ def sign(ticket: Ticket, who: Authority, decision: str, comment: str) -> Signatu
         comment=comment,
         created_at=clock.now(),
     )
+    batch.save(signature)
+    return signature

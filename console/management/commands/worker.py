@@ -4,7 +4,7 @@ from django.core.management import CommandParser
 
 from console.management.base import SignoffCommand
 from console.serving import process
-from console.serving.worker import CONCURRENCY, Worker
+from console.serving.worker import CONCURRENCY, CONNECTIONS, Worker
 from runner import registry
 from runner.errors import Invalid
 
@@ -15,9 +15,19 @@ class Command(SignoffCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--concurrency", type=int, default=CONCURRENCY, help="runs at once (default: %(default)s)")
+        parser.add_argument(
+            "--connections",
+            type=int,
+            default=CONNECTIONS,
+            help="to PostgreSQL, which the runs share (default: %(default)s)",
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if options["concurrency"] < 1:
-            raise Invalid("--concurrency must be 1 or more.")
+        for name in ("concurrency", "connections"):
+            if options[name] < 1:
+                raise Invalid(f"--{name} must be 1 or more.")
         graphs = ", ".join(f"{name} v{version}" for name, version in sorted(registry.loaded()))
-        process.run([Worker(options["concurrency"])], lambda: self.stdout.write(f"Worker is running {graphs}"))
+        process.run(
+            [Worker(options["concurrency"], options["connections"])],
+            lambda: self.stdout.write(f"Worker is running {graphs}"),
+        )

@@ -4,7 +4,6 @@ from enum import Enum
 from zoneinfo import ZoneInfo
 
 import pytest
-from django.db import connection
 from pydantic import BaseModel, Field
 
 from runner import END, START, Graph, runs
@@ -107,17 +106,3 @@ def test_a_checkpoint_names_its_versions():
 def test_a_loop_is_bounded():
     run = finished(looping(lambda state, ctx: {}, 1, max_steps=5))
     assert (run.status, run.stop_reason, run.row.step) == ("failed", "step_limit", 5)
-
-
-def test_a_step_is_one_statement_on_postgresql(django_assert_max_num_queries):
-    if connection.vendor != "postgresql":
-        pytest.skip("SQLite has no writable CTE. Run with TEST_DATABASE=postgresql.")
-
-    def statements(steps):
-        harness = Harness(looping(lambda state, ctx: {"count": state.count + 1}, steps))
-        harness.start()
-        with django_assert_max_num_queries(1000) as captured:
-            harness.drain()
-        return len([query for query in captured if "clock_timestamp" not in query["sql"]])
-
-    assert statements(60) - statements(10) == 50

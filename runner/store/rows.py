@@ -1,0 +1,34 @@
+"""Making the runner's own model instances in a fifth of the time that `Model.__init__` takes."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, models
+from django.db.models.base import ModelState
+
+M = TypeVar("M", bound=models.Model)
+
+
+def new(model: type[M], /, **columns: Any) -> M:
+    """As `model(**columns)`. A relation is given by its id."""
+    constants, factories = _defaults(model)
+    row = model.__new__(model)
+    made = {name: make() for name, make in factories if name not in columns}
+    vars(row).update(constants, **made, **columns, _state=ModelState())
+    return row
+
+
+def loaded(model: type[M], values: Iterable[Any]) -> M:
+    """As `model.from_db`, given every column in order."""
+    row, state = model.__new__(model), ModelState()
+    state.adding, state.db = False, DEFAULT_DB_ALIAS
+    vars(row).update(zip(_defaults(model)[0], values, strict=True), _state=state)
+    return row
+
+
+@cache
+def _defaults(model: type[models.Model]) -> tuple[dict[str, Any], list[tuple[str, Callable[[], Any]]]]:
+    fields = model._meta.concrete_fields
+    factories = [(field.attname, field.default) for field in fields if field.has_default() and callable(field.default)]
+    return {field.attname: field.get_default() for field in fields}, factories

@@ -1,0 +1,99 @@
+"""Several inserts and updates as one statement on PostgreSQL, where each statement costs more than its rows."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, lru_cache
+from itertools import count
+from typing import Any, NamedTuple
+
+from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
+
+from runner.store import statements
+from runner.store.statements import Statement
+
+MOST_ROWS = 50  # more than this are rare, and not worth a statement of their own shape
+Shape = tuple[tuple[type[models.Model], tuple[str, ...] | None, int], ...]
+
+
+class Write(NamedTuple):
+    """A row's `columns` as they are when it is sent. With None, it is a new row, which does not learn a serial id."""
+
+    row: models.Model
+    columns: tuple[str, ...] | None = None
+
+
+def send(writes: Sequence[Write]) -> None:
+    """All or nothing. No two may be of one row."""
+    if writes and fit_one_statement(writes):
+        shape, values = arranged(writes)
+        statements.execute(_sql(shape), values)
+        return
+    with transaction.atomic(savepoint=False):
+        for model, columns, rows in _grouped(writes):
+            if columns is None:
+                model._default_manager.bulk_create(rows)
+            else:
+                model._default_manager.filter(pk=rows[0].pk).update(**{name: vars(rows[0])[name] for name in columns})
+
+
+def fit_one_statement(writes: Sequence[Write]) -> bool:
+    return connections[DEFAULT_DB_ALIAS].vendor == "postgresql" and len(writes) <= MOST_ROWS
+
+
+def arranged(writes: Sequence[Write]) -> tuple[Shape, list[Any]]:
+    """The shape of the statement, and its values."""
+    groups, values = _grouped(writes), []
+    for model, columns, rows in groups:
+        senders = _senders(model, columns)
+        for fields in map(vars, rows):
+            values += [None if (value := fields[name]) is None else send(value) for name, send in senders]
+    return tuple((model, columns, len(rows)) for model, columns, rows in groups), values
+
+
+def clauses(shape: Shape, first_number: int = 1, condition: str = "true") -> list[str]:
+    """A `WITH` clause for each part of the shape, which takes effect only if `condition` holds."""
+    connection, numbers = connections[DEFAULT_DB_ALIAS], count(first_number)
+    parts: list[str] = []
+    for model, columns, rows in shape:
+        table, fields = model._meta.db_table, _fields(model, columns)
+        slots = [[f"${next(numbers)}::{field.db_type(connection)}" for field in fields] for _ in range(rows)]
+        names = [f'"{field.column}"' for field in fields]
+        if columns is None:
+            listed = ", ".join(f"({', '.join(row)})" for row in slots)
+            part = f"INSERT INTO {table} ({', '.join(names)}) SELECT * FROM (VALUES {listed}) v WHERE {condition}"
+        else:
+            *assignments, identity = (f"{name} = {slot}" for name, slot in zip(names, slots[0], strict=True))
+            part = f"UPDATE {table} SET {', '.join(assignments)} WHERE {identity} AND {condition}"
+        parts.append(f"part{len(parts)} AS ({part})")
+    return parts
+
+
+@cache
+def columns_of(model: type[models.Model], names: tuple[str, ...] = ()) -> tuple[str, ...]:
+    """These fields as a `Write` names them, and by default all that can change."""
+    fields = model._meta.concrete_fields
+    return tuple(f.attname for f in fields if (f.name in names or f.attname in names if names else not f.primary_key))
+
+
+def _grouped(writes: Iterable[Write]) -> list[tuple[type[models.Model], tuple[str, ...] | None, list[models.Model]]]:
+    """A table's new rows go together, in order, so that trace entries get their ids in order."""
+    groups: dict[object, tuple[type[models.Model], tuple[str, ...] | None, list[models.Model]]] = {}
+    for row, columns in writes:
+        groups.setdefault(type(row) if columns is None else id(row), (type(row), columns, []))[2].append(row)
+    return list(groups.values())
+
+
+def _fields(model: type[models.Model], columns: tuple[str, ...] | None) -> list["models.Field[Any, Any]"]:
+    meta = model._meta
+    if columns is None:
+        return [field for field in meta.concrete_fields if field is not meta.auto_field]
+    return [*(field for field in meta.concrete_fields if field.attname in columns), meta.pk]
+
+
+@lru_cache(maxsize=512)
+def _senders(model: type[models.Model], columns: tuple[str, ...] | None) -> list[tuple[str, Callable[[Any], Any]]]:
+    return [(field.attname, statements.sender(field)) for field in _fields(model, columns)]
+
+
+@lru_cache(maxsize=512)
+def _sql(shape: Shape) -> Statement:
+    return Statement(f"WITH {', '.join(clauses(shape))} SELECT")
