@@ -87,7 +87,7 @@ class Run(models.Model):
                 condition=Q(status__in=MOVING, stop_reason="") | (~Q(status__in=MOVING) & ~Q(stop_reason="")),
             ),
             models.UniqueConstraint(
-                name="run_key_once", fields=["tenant", "key", "graph"], condition=Q(key__isnull=False)
+                name="run_key_once", fields=["key", "tenant", "graph"], condition=Q(key__isnull=False)
             ),
             models.UniqueConstraint(
                 name="run_one_per_thread",

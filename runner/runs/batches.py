@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.db.models import F
 
 from runner import people
 from runner.errors import SignoffError
@@ -60,7 +61,9 @@ def start_many(
 def _taken(graph: Graph[Any], tenant: Tenant, keys: list[str]) -> dict[str | None, Run]:
     # PostgreSQL refuses to look for a NUL. Such a key is turned down later, by itself.
     findable = [key for key in keys if isinstance(key, str) and storable(key) == key]
-    return {run.key: run for run in Run.objects.filter(tenant=tenant, graph=graph.name, key__in=findable)}
+    # Only the keys are left for an index. A planner that has not yet seen these runs would rather read them all.
+    found = Run.objects.alias(home=F("tenant_id") + 0).filter(key__in=findable, home=tenant.pk)
+    return {run.key: run for run in found if run.graph == graph.name}
 
 
 def _plan(

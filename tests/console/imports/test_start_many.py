@@ -46,3 +46,10 @@ def test_a_key_that_is_taken_just_before_the_insert(cast, monkeypatch):
 def test_a_batch_costs_a_few_statements(cast, django_assert_max_num_queries):
     with django_assert_max_num_queries(20):
         start_many(*((str(number), REQUEST) for number in range(100)))
+
+
+def test_a_key_of_another_tenant_or_graph_is_not_a_repeat(cast):
+    runs.start("refund", REQUEST, tenant="other", key="a")
+    runs.start("tutorial", {"user_request": "A refund, please."}, tenant="shop", key="a")
+    (run,) = start_many(("a", REQUEST))
+    assert (run.is_repeat, Run.objects.filter(key="a").count()) == (False, 3)
