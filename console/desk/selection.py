@@ -5,15 +5,14 @@ from dataclasses import asdict, dataclass
 from decimal import Decimal, InvalidOperation
 from urllib.parse import urlencode
 
-from django.db.models import Q, QuerySet, Value
-from django.db.models.functions import Coalesce
+from django.db.models import Q, QuerySet
 from django.http import QueryDict
 
 from runner import money
 from runner.delegations import Authority
 from runner.models import Ticket
-from runner.models.fields import AmountField, storable
-from runner.models.ticket import TicketStatus
+from runner.models.fields import storable
+from runner.models.ticket import SIZE, TicketStatus
 from runner.store import clock
 from runner.tickets import eligibility
 
@@ -100,5 +99,5 @@ class Selection:
     def _ordered(self, tickets: QuerySet[Ticket]) -> QuerySet[Ticket]:
         column, is_descending = self._order
         sign = "-" if is_descending else ""
-        sized: QuerySet[Ticket] = tickets.alias(size=Coalesce("amount", Value(0), output_field=AmountField()))
+        sized: QuerySet[Ticket] = tickets.alias(size=SIZE)
         return sized.order_by(f"{sign}{column}", f"{sign}pk")

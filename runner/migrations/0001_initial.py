@@ -1,8 +1,10 @@
 import django.db.models.deletion
+import django.db.models.functions.comparison
 from django.conf import settings
 from django.db import migrations, models
 
 import runner.models.fields
+import runner.models.indexes
 import runner.models.run
 import runner.models.ticket
 
@@ -760,7 +762,7 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="run",
             constraint=models.UniqueConstraint(
-                condition=models.Q(("key__isnull", False)), fields=("tenant", "key", "graph"), name="run_key_once"
+                condition=models.Q(("key__isnull", False)), fields=("key", "tenant", "graph"), name="run_key_once"
             ),
         ),
         migrations.AddConstraint(
@@ -813,6 +815,49 @@ class Migration(migrations.Migration):
             model_name="ticket",
             index=models.Index(
                 condition=models.Q(("status", "open")), fields=["tenant", "expires_at", "id"], name="ticket_inbox"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="ticket",
+            index=models.Index(
+                models.F("tenant"),
+                django.db.models.functions.comparison.Coalesce(
+                    "amount", models.Value(0), output_field=runner.models.fields.AmountField(places=4)
+                ),
+                models.F("id"),
+                condition=models.Q(("status", "open")),
+                name="ticket_by_size",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="ticket",
+            index=models.Index(
+                condition=models.Q(("status", "open")),
+                fields=["tenant", "role", "currency", "amount"],
+                name="ticket_by_role",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="ticket",
+            index=models.Index(
+                condition=models.Q(
+                    ("status", "open"),
+                    models.Q(
+                        ("is_flagged", True),
+                        ("signers__gt", 1),
+                        ("including__gt", ""),
+                        ("escalated_at__isnull", False),
+                        _connector="OR",
+                    ),
+                ),
+                fields=["tenant", "expires_at", "is_flagged", "signers", "including", "escalated_at"],
+                name="ticket_unusual",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="ticket",
+            index=runner.models.indexes.SubstringIndex(
+                condition=models.Q(("status", "open")), fields=["search_text"], name="ticket_text"
             ),
         ),
         migrations.AddIndex(

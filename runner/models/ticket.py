@@ -2,12 +2,17 @@ import secrets
 from datetime import datetime
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q, Value
+from django.db.models.functions import Coalesce
 
 from runner.models.call import Call
 from runner.models.fields import AmountField, JsonField, ProseField
+from runner.models.indexes import SubstringIndex
 from runner.models.people import Member, Tenant
 from runner.models.run import Run, new_id
+
+SIZE = Coalesce("amount", Value(0), output_field=AmountField())
+UNUSUAL = Q(is_flagged=True) | Q(signers__gt=1) | Q(including__gt="") | Q(escalated_at__isnull=False)
 
 
 def new_resume_token() -> str:
@@ -91,6 +96,17 @@ class Ticket(models.Model):
         indexes = [
             # Read by the inbox.
             models.Index(name="ticket_inbox", fields=["tenant", "expires_at", "id"], condition=Q(status="open")),
+            # Read by the inbox's other orders, filters and search. The later columns rule rows out unread.
+            models.Index(F("tenant"), SIZE, F("id"), name="ticket_by_size", condition=Q(status="open")),
+            models.Index(
+                name="ticket_by_role", fields=["tenant", "role", "currency", "amount"], condition=Q(status="open")
+            ),
+            models.Index(
+                name="ticket_unusual",
+                fields=["tenant", "expires_at", "is_flagged", "signers", "including", "escalated_at"],
+                condition=Q(status="open") & UNUSUAL,
+            ),
+            SubstringIndex(name="ticket_text", fields=["search_text"], condition=Q(status="open")),
             # Read by the sweeper.
             models.Index(name="ticket_due", fields=["due_at"], condition=Q(status="open")),
             # Read by the list of decided tickets.
