@@ -4,6 +4,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from django.db import connection
+from psycopg import RawCursor
+
+from runner.store.statements import Statement
 
 
 @dataclass
@@ -29,7 +32,7 @@ def explained():
 
 
 def _plan(sql, params):
-    with connection.cursor() as cursor:
+    with RawCursor(connection.connection) if isinstance(sql, Statement) else connection.cursor() as cursor:
         cursor.execute(f"EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {sql}", params)
         (found,) = cursor.fetchone()[0]
     scans = [node for node in _nodes(found["Plan"]) if "Relation Name" in node or "Index Name" in node]

@@ -9,7 +9,7 @@ from tests.durability.cluster import Cluster
 from tests.durability.conftest import Staged
 from tests.support.programs import eventually
 
-LEASE, TRIALS = 10, 3
+LEASE, TRIALS = 10, 5
 
 
 def takeover(cluster, number):
