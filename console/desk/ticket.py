@@ -89,11 +89,14 @@ def context(request: Request, ticket: Ticket, fields: list[schema_forms.Field]) 
         locking.closed(ticket) or eligibility.objection(ticket, who) or eligibility.already_signed(signatures, who)
     )
     siblings = who.visible_tickets().filter(run_id=ticket.run_id, tool=ticket.tool)
+    if is_interrupt := ticket.tool == "interrupt":  # the one tool of all that a hosted graph asks, related or not
+        siblings = siblings.filter(label=ticket.label)
     return {
         **figures,
         **aftermath.of(ticket),
         "facts": ticket.facts,
         "card": _existing(template),
+        "is_interrupt": is_interrupt,
         "fields": fields,
         "version": _version(ticket),
         "signatures": signatures,

@@ -42,10 +42,12 @@ def review(state):
 
 def pay(state):
     current().run(deliver(state["name"], "pay"))
+    reach("pay", state["name"], state.get("hold"))
 
 
 def file_it(state):
-    current().run(deliver(state["name"], "file"))
+    """It goes round the journal, so only LangGraph's stored writes keep it from running again."""
+    note(state["name"], "file once")
 
 
 class Reviewed(TypedDict):
@@ -54,6 +56,6 @@ class Reviewed(TypedDict):
 
 
 inner = StateGraph(State, output_schema=Reviewed).add_node(review).add_edge(START, "review").compile()
-builder = StateGraph(State).add_node("inner", inner).add_node(pay).add_edge(START, "inner").add_edge("inner", "pay")
-builder.add_node(file_it).add_edge("inner", "file_it")
+builder = StateGraph(State).add_node("inner", inner).add_node(pay).add_edge(START, "inner").add_node(file_it)
+builder.add_conditional_edges("inner", lambda state: ["pay", "file_it"] if state.get("hold") == "pay" else "pay")
 graph = host(builder.compile(), name="hosted", role="finance")

@@ -28,6 +28,16 @@ def rosa(cluster):
     web.kill()
 
 
+def doom(cluster, rosa, numbers):
+    """Start a run for each boundary, whose worker will die there."""
+    cluster.redis.freeze()  # or a run could pass its boundary before it is doomed
+    doomed = {rosa.start("hosted", {"name": f"doomed{number}"}): number for number in numbers}
+    for run_id, number in doomed.items():
+        (cluster.folder / "doom" / run_id).write_text(str(number))
+    cluster.redis.thaw()
+    return doomed
+
+
 def finish(cluster, run_ids):
     """Approve each ticket with its own question as the comment. Returns the questions that each run asked."""
     asked = defaultdict(list)
@@ -55,26 +65,22 @@ def assert_did_everything_once(cluster, rosa, run_id, asked, where=""):
     for what, key in lines:
         keys[what].add(key)
     drafts = [draft for what, draft in lines if what == "model"]
-    del keys["model"]
+    keys = {what: used for what, used in keys.items() if what not in ("model", "file")}
     assert (run["stop_reason"], state["draft"]) == ("success", drafts[-1]), where
     assert asked == state["answers"] == ["Manager?", "Finance?"], where
-    assert {what: len(used) for what, used in keys.items()} == {f"email:{drafts[-1]}": 1, "pay": 1, "file": 1}, where
+    assert {what: len(used) for what, used in keys.items()} == {f"email:{drafts[-1]}": 1, "pay": 1}, where
     return lines
 
 
 def test_nothing_is_done_or_answered_twice_wherever_the_worker_is_killed(cluster, rosa):
-    unharmed = rosa.start("hosted", {"name": "unharmed"})
-    assert len(assert_did_everything_once(cluster, rosa, unharmed, finish(cluster, [unharmed])[unharmed])) == 4
+    (unharmed,) = doom(cluster, rosa, [0])
+    assert len(assert_did_everything_once(cluster, rosa, unharmed, finish(cluster, [unharmed])[unharmed])) == 3
     eventually(lambda: cluster.boundaries(unharmed)[-1][1] == "after commit")
     boundaries = [label for _, label in cluster.boundaries(unharmed)]
     # Between one boundary and the next "before commit", nothing is stored or sent.
     fatal = [number for number, label in enumerate(boundaries, 1) if label.startswith("after")]
 
-    cluster.redis.freeze()  # or a run could pass its boundary before it is doomed
-    doomed = {rosa.start("hosted", {"name": f"doomed{number}"}): number for number in fatal}
-    for run_id, number in doomed.items():
-        (cluster.folder / "doom" / run_id).write_text(str(number))
-    cluster.redis.thaw()
+    doomed = doom(cluster, rosa, fatal)
     asked = finish(cluster, doomed)
 
     eventually(lambda: cluster.nursery.output().count("died") == len(fatal), what="a kill at each boundary")
@@ -82,8 +88,23 @@ def test_nothing_is_done_or_answered_twice_wherever_the_worker_is_killed(cluster
         label = cluster.boundaries(run_id)[number - 1][1]
         lines = assert_did_everything_once(cluster, rosa, run_id, asked[run_id], f"killed {label} ({number})")
         # Only a call that was answered and not yet recorded is made again, and an effect keeps its key.
-        for what, tool in (("model", "compose"), ("email", "deliver")):
+        for what, tool in (("model", "compose"), ("email", "deliver"), ("pay", "deliver")):
             assert sum(line[0].startswith(what) for line in lines) == 1 or label == f"after {tool}", label
+
+
+def test_a_finished_branch_is_not_run_again_when_its_sibling_is_killed(cluster, rosa):
+    run_id, held = rosa.start("hosted", {"name": "forked", "hold": "pay"}), cluster.folder / "forked.held"
+    for question in ("Manager?", "Finance?"):
+        (ticket,) = eventually(lambda: cluster.fiona.items("tickets", status="open", run=run_id), what=question)
+        cluster.fiona.decide(ticket, comment=question).raise_for_status()
+    stored = f"SELECT 1 FROM hosts_langgraphwrite WHERE run_id = '{run_id}' AND task_path LIKE '%file_it'"
+    eventually(lambda: held.exists() and cluster.product.query(stored), what="one branch held and one stored")
+    assert int(held.read_text()) in cluster.workers()
+    os.kill(int(held.read_text()), signal.SIGKILL)
+
+    rosa.wait_for(run_id, "done", "failed", "held")
+    lines = assert_did_everything_once(cluster, rosa, run_id, ["Manager?", "Finance?"])
+    assert sorted(what for what, _ in lines[2:]) == ["file", "pay"]
 
 
 def test_a_frozen_worker_that_wakes_changes_nothing(cluster, rosa):
@@ -109,4 +130,4 @@ def test_a_frozen_worker_that_wakes_changes_nothing(cluster, rosa):
         (cluster.folder / f"probe{number}.go").touch()
 
     assert cluster.product.query(stored) == before
-    assert len(assert_did_everything_once(cluster, rosa, run_id, asked)) == 4
+    assert len(assert_did_everything_once(cluster, rosa, run_id, asked)) == 3

@@ -42,7 +42,8 @@ def make(graph: str, rule: Rule, *, is_editable: bool) -> Tool[..., None]:
 
     def verdict(call: Call, /, **args: Json) -> Rule:
         checks = {name: _lower if name == "amount" and _number(args[name]) else _same_kind for name in args}
-        return replace(rule, editable={name: checks[name] for name in args if is_editable and name != payloads.TOOL})
+        fixed = (payloads.TOOL, "currency")  # another currency could make a lower amount worth more
+        return replace(rule, editable={name: checks[name] for name in args if is_editable and name not in fixed})
 
     never.__qualname__ = f"{graph}.{'editable' if is_editable else 'fixed'}"
     tool: Tool[..., None] = Tool("effect", never, name=NAME, approval=verdict)

@@ -72,10 +72,10 @@ class FencedSaver(DjangoSaver):
             if with_history:
                 writes = LangGraphWrite.objects.filter(**theirs).exclude(checkpoint_id=last.checkpoint_id)
                 copies = [LangGraphCheckpoint.objects.filter(**theirs).order_by("pk"), values, writes]
-            for table, rows in zip(TABLES, map(list, copies), strict=True):
+            for rows in filter(None, map(list, copies)):
                 for row in rows:
                     row.pk, row.run_id, row.thread, row.is_inherited = None, run.pk, _stored_as(run), True
-                table.objects.bulk_create(rows)
+                type(rows[0]).objects.bulk_create(rows)
 
     def _put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, new: ChannelVersions

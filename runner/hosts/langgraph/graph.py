@@ -15,7 +15,7 @@ from runner import registry
 from runner.engine import failures, stops, switching
 from runner.engine.hosting import Hosted
 from runner.graph.exceptions import GraphError
-from runner.graph.routes import End
+from runner.graph.routes import END, End
 from runner.graph.rules import Rule
 from runner.hosts.langgraph import fenced, mirror, outline
 from runner.hosts.langgraph.guard import Guard
@@ -36,16 +36,18 @@ Ending = Callable[[Mapping[str, Any]], End | None]
 class HostedGraph(Hosted):
     can_fork = False
     reviews: Reviews
-    end: Ending
     context: Any
     is_asynchronous: bool
 
-    def __init__(self, compiled: Compiled, name: str, input: type[BaseModel] | None, **options: Any) -> None:
+    def __init__(
+        self, compiled: Compiled, name: str, input: type[BaseModel] | None, end: Ending | None, **options: Any
+    ) -> None:
         builder = compiled.builder
         input = input or mirror.input_model(builder.input_schema)
         self.mirror = mirror.Mirror(list(builder.schemas), input)
         super().__init__(name, self.mirror.model, input=input, **options)
-        self.state, self.routes = self.mirror, outline.of(builder)
+        self.state, self.routes = self.mirror, outline.of(builder, End("end") if end else END)
+        self.end: Ending = end or (lambda state: None)
         self.nodes = dict.fromkeys(builder.nodes, lambda state, ctx: None)  # only their names are used
         self.serde = getattr(compiled.checkpointer, "serde", None)
         self.needs_history = any(isinstance(channel, DeltaChannel) for channel in compiled.channels.values())
@@ -114,9 +116,9 @@ def host(
         raise GraphError(f"`host` takes what `StateGraph.compile()` returns, not a {type(compiled).__name__}.")
     if "__root__" in compiled.channels:
         raise GraphError(f"Graph `{name}`: its state needs named fields. Use a TypedDict, a dataclass or a model.")
-    graph = HostedGraph(compiled, name, input, **options)
+    graph = HostedGraph(compiled, name, input, end, **options)
     graph.reviews = Reviews(f"{name}.{graph.version}", Rule(role, expires_in=expires_in, signers=signers), resume)
-    graph.end, graph.context = end or (lambda state: None), context
+    graph.context = context
     graph.is_asynchronous = any(_coroutines(compiled)) if asynchronous is None else asynchronous
     registry.register(graph)
     return graph

@@ -7,7 +7,7 @@ from langgraph import constants
 from langgraph.graph import StateGraph
 from langgraph.types import Send
 
-from runner.graph.routes import END, START, Choice, Position, Routes, Target, label
+from runner.graph.routes import START, Choice, End, Position, Routes, Target, label
 
 Builder = StateGraph[Any, Any, Any, Any]
 
@@ -18,21 +18,32 @@ class Outline(Routes):
         return Position(tuple(dict.fromkeys(to for to in self.targets(START) if isinstance(to, str))))
 
 
-def of(builder: Builder) -> Outline:
+def of(builder: Builder, ending: End) -> Outline:
+    """`ending` is drawn wherever the graph may end."""
+
+    def to(node: str) -> Target:
+        return ending if node == constants.END else node
+
+    def choice(ends: Mapping[Any, str] | Sequence[str]) -> Choice:
+        named = ends if isinstance(ends, Mapping) else {label(to(node)): node for node in ends}
+        return Choice(lambda state: None, {answer: to(node) for answer, node in named.items()})
+
     routes = Outline()
-    for source, target in sorted([*builder.edges, *((one, to) for ones, to in builder.waiting_edges for one in ones)]):
-        routes.add(_name(source), _target(target))
+    for source, target in sorted(
+        [*builder.edges, *((one, join) for ones, join in builder.waiting_edges for one in ones)]
+    ):
+        routes.add(_name(source), to(target))
     for source, branches in builder.branches.items():
         for branch in branches.values():
-            routes.add(_name(source), _choice(branch.ends or _each([*builder.nodes, constants.END])))
+            routes.add(_name(source), choice(branch.ends or [*builder.nodes, constants.END]))
     for name, node in builder.nodes.items():
         if onward := [*(node.ends or ()), *filter(None, [node.error_handler_node])]:
-            routes.add(name, _choice(_each([to for to in onward if to in builder.nodes or to == constants.END])))
+            routes.add(name, choice([each for each in onward if each in builder.nodes or each == constants.END]))
     # A node that no edge leads to is reached by a `Command` that was not declared, most likely from one with no edges.
     strays = [name for name in builder.nodes if name not in routes.reachable(START)]
     for name in (name for name in builder.nodes if not routes.targets(name)):
         others = [] if name in strays else strays
-        routes.add(name, _choice(_each([*others, constants.END])) if others else END)
+        routes.add(name, choice([*others, constants.END]) if others else ending)
     return routes
 
 
@@ -42,7 +53,7 @@ def taken(routes: Routes, names: Mapping[str, str], writes: Sequence[tuple[str, 
     for task_id, name in names.items():
         source = _name(name)
         onward = [to for task, channel, value in writes if task == task_id for to in _led_to(channel, value)]
-        found += [(source, to) for to in onward or [label(END)] * (END in routes.targets(source))]
+        found += [(source, to) for to in onward or [label(to) for to in routes.targets(source) if isinstance(to, End)]]
     return list(dict.fromkeys(found))
 
 
@@ -55,15 +66,3 @@ def _led_to(channel: str, value: object) -> Iterator[str]:
 
 def _name(node: str) -> str:
     return START if node == constants.START else node
-
-
-def _target(node: str) -> Target:
-    return END if node == constants.END else node
-
-
-def _each(nodes: Sequence[str]) -> dict[str, str]:
-    return {label(_target(node)): node for node in nodes}
-
-
-def _choice(ends: Mapping[Any, str]) -> Choice:
-    return Choice(lambda state: None, {answer: _target(node) for answer, node in ends.items()})

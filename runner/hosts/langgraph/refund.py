@@ -6,14 +6,15 @@ Load it with `SIGNOFF_GRAPHS=runner.hosts.langgraph.refund:graph`.
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import interrupt
 
 import runner
-from runner.hosts.langgraph import host
+from runner.hosts.langgraph import DjangoSaver, host
 from runner.workflows.refund import checks, drafting, nodes
 from runner.workflows.refund.graph import PAYMENT_FAILED, title
-from runner.workflows.refund.state import Refund, Request
+from runner.workflows.refund.state import Draft, Payment, Policy, Receipt, Refund, Request, Revision
 
 REFUSALS: dict[Hashable, str] = {"changes_requested": "draft", "rejected": END, "expired": END, "denied": END}
 
@@ -53,8 +54,9 @@ builder.add_conditional_edges("pay", outcome, {"succeeded": "settle", "pending":
 builder.add_conditional_edges("settle", outcome, {"succeeded": "notify", "pending": "settle", "failed": END})
 builder.add_edge("notify", END)
 
+serializer = JsonPlusSerializer(allowed_msgpack_modules=[Draft, Payment, Policy, Receipt, Revision])
 graph = host(
-    builder.compile(),
+    builder.compile(checkpointer=DjangoSaver(serde=serializer)),
     name="refund_langgraph",
     role="finance",
     input=Request,

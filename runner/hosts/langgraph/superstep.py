@@ -30,6 +30,8 @@ from runner.store.leases import Lease
 if TYPE_CHECKING:
     from runner.hosts.langgraph.graph import HostedGraph
 
+ROUTER = "router"  # in place of a task's id, for a halt that ended the whole invocation
+
 
 class Superstep:
     def __init__(self, lease: Lease, graph: "HostedGraph", recorded: Sequence[Call]) -> None:
@@ -45,6 +47,9 @@ class Superstep:
             return point
         self.saver.inherit(with_history=self.graph.needs_history)
         self._invoke(self.graph.mirror.input_from(point.state), interrupt_before=list(self.graph.nodes))
+        if isinstance(self.tally.halts.get(ROUTER), HandOver):
+            self.lease.release("handover")
+            raise LeaseLost
         with self.lease.locked() as run:
             self.saver.flush()
             state = self._state()
@@ -72,7 +77,7 @@ class Superstep:
                 return None
             state, self.recorded = self._state(), journal.load(self.lease.run)
             standing = self._standing(state)
-            if not standing.answers:
+            if not standing.answers or ROUTER in tally.halts:
                 return self._stop(point, state, standing)
 
     def _run(self, state: StateSnapshot, standing: Standing) -> None:
@@ -139,7 +144,7 @@ class Superstep:
         return self.compiled.get_state(self.saver.root)
 
     def _invoke(self, input: Any, **options: Any) -> None:
-        config: RunnableConfig = {**self.saver.root, "callbacks": [self.tally.scopes]}
+        config = RunnableConfig(configurable=self.saver.root["configurable"], callbacks=[self.tally.scopes])
         # "sync" stores a subgraph's checkpoint before its next node starts.
         options |= {"durability": "sync", "context": self.graph.context}
         token = guard.tally.set(self.tally)
@@ -150,6 +155,6 @@ class Superstep:
                 else:
                     self.relay.serve(partial(self.compiled.invoke, input, config, **options))
         except (Paused, HandOver) as halt:  # from a router, which no guard stands around
-            self.tally.halts["router"] = halt
+            self.tally.halts[ROUTER] = halt
         finally:
             guard.tally.reset(token)

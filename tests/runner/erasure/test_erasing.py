@@ -65,6 +65,7 @@ def test_a_failed_run_loses_its_error_answers_and_resolutions_and_cannot_be_resu
     harness.crash(send_email)
     run = harness.start({"value": "canary"}).row
     harness.drain()
+    runs.signal(run.pk, "news", "A canary was seen.")
     harness.decide("answer", answer="That canary.")
     harness.drain()
     with pytest.raises(Conflict, match="is held"):

@@ -226,7 +226,9 @@ def test_a_conditional_start_and_an_undeclared_command_are_traced_as_taken(clien
     assert "Node greet<" in page
 
 
-@pytest.mark.parametrize("target", ["graph:agent", "node:agent.greet", "route:agent.ask:greet", "tool:email"])
+@pytest.mark.parametrize(
+    "target", ["graph:agent", "node:agent.greet", "route:agent.ask:greet", "tool:email", "tool:interrupt"]
+)
 def test_a_switch_holds_the_run_until_it_is_back_on(target):
     harness, run = started(chain(ask, greet))
     otto = harness.member("operator")
@@ -271,6 +273,30 @@ def test_sensitive_fields_are_masked():
     _, run = started(chain(echo, state=Private), {"topic": "maya@example.com"})
     assert run.state.log == ["maya@example.com"]
     assert "maya@" not in str(traces.state(run.row, 1)) + run.row.title
+
+
+def test_signers_and_context_are_passed_on():
+    def region(state, runtime):
+        return {"log": [runtime.context["region"]]}
+
+    harness, run = started(chain(ask, region), signers=2, context={"region": "EU"})
+    decide(harness, by=harness.member("finance"))
+    assert run.stop_reason == "human_interrupt"
+    decide(harness, by=harness.member("finance"))
+    assert run.state.log == ["EU"]
+
+
+def test_a_router_may_wait_for_a_gated_effect():
+    harness, run = started(chain(ask).add_node(echo).add_conditional_edges("ask", lambda _: do(pay(1)) and "echo"))
+    decide(harness)
+    decide(harness)
+    assert (run.state.log, len(harness.calls(pay))) == (["tea"], 1)
+
+
+def test_the_router_after_start_may_not_pause():
+    _, run = started(StateGraph(State).add_node(echo).add_conditional_edges(START, lambda _: interrupt("Where?")))
+    assert (run.status, run.tickets) == ("failed", [])
+    assert "Call `interrupt()` in a node" in run.error
 
 
 def test_input_is_checked_against_the_state():

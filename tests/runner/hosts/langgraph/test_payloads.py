@@ -1,6 +1,8 @@
 """LangChain's own middleware on a scripted model, and the payloads of Agent Inbox."""
 
+import re
 from datetime import timedelta
+from html import unescape
 
 import pytest
 from django.urls import reverse
@@ -13,6 +15,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import interrupt
 
+from runner import switches
 from runner.errors import Invalid
 from tests.runner.hosts.langgraph.kit import chain, decide, do, email, pay, started, ticket
 
@@ -65,7 +68,7 @@ def test_each_tool_call_is_a_ticket_of_its_own(mode):
 @modes
 def test_an_edit_is_what_the_tool_gets(mode):
     harness, run = agent(mode, 100)
-    for edit in ({"amount": 150}, {"amount": "80"}, {"Tool": "wire"}, {"extra": 1}):
+    for edit in ({"amount": 150}, {"amount": "80"}, {"currency": "KWD"}, {"Tool": "wire"}, {"extra": 1}):
         with pytest.raises(Invalid, match="does not let a reviewer change"):
             harness.decide(args=edit)
     decide(harness, args={"amount": 80})
@@ -104,10 +107,22 @@ def test_a_reviewer_edits_on_the_ticket_s_page(client):
     page = client.get(reverse("ticket", args=[asked.pk])).text
     assert 'name="field-amount"' in page
     assert "Args:" not in page
-    form = {"decision": "edit", "resume_token": asked.resume_token, "field-amount": "80", "field-currency": ""}
+    assert "What the agent asks" in page
+    form = {"decision": "edit", "resume_token": asked.resume_token, "field-amount": "80"}
     assert client.post(reverse("decide", args=[asked.pk]), form).status_code == 302
     harness.drain()
     assert harness.calls(email) == [{"text": "refunded 80"}]
+
+
+def test_a_middleware_s_node_has_a_switch(client):
+    harness, run = agent("batched", 100)
+    client.force_login(harness.member("operator").user)
+    page = client.get(reverse("switches"), {"graph": "agent"}).text
+    address = unescape(re.search(r'href="([^"]*)" aria-label="Node HumanInTheLoop', page)[1])
+    assert "HumanInTheLoopMiddleware.after_model" in client.get(address).text
+    switches.turn_off(harness.tenant, "node:agent.HumanInTheLoopMiddleware.after_model", by="ops", reason="Checking.")
+    decide(harness)
+    assert (run.stop_reason, harness.calls(email)) == ("switched_off", [])
 
 
 def test_the_calls_of_one_tool_node_have_a_journal_each():
