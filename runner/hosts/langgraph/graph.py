@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any, NoReturn
 
 from langgraph.channels import DeltaChannel
@@ -12,7 +13,7 @@ from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
 from runner import registry
-from runner.engine import failures, stops, switching
+from runner.engine import failures, stops, switching, threads
 from runner.engine.hosting import Hosted
 from runner.graph.exceptions import GraphError
 from runner.graph.routes import END, End
@@ -23,7 +24,8 @@ from runner.hosts.langgraph.payloads import Resume
 from runner.hosts.langgraph.reviews import Reviews
 from runner.hosts.langgraph.superstep import Superstep
 from runner.masking import history, logs
-from runner.models import Call
+from runner.masking.values import Mask
+from runner.models import Call, Run
 from runner.models.run import Status
 from runner.store.checkpoints import Point
 from runner.store.halts import Stopped
@@ -81,7 +83,7 @@ class HostedGraph(Hosted):
         run = lease.run
         if run.fork_of:
             raise Stopped(Status.FAILED, "error", mirror.NO_FORKS)
-        masked = logs.watching((run.pk, run.epoch), history.state_marks(run), point.state, lambda: history.mask_of(run))
+        masked = logs.watching((run.pk, run.epoch), history.state_marks(run), point.state, partial(_recall, run))
         with masked, failures.failing_the_run():
             step = Superstep(lease, self, recorded)
             point = switching.enter(lease, self, step.begin(point) if point.step == 0 else point, recorded)
@@ -122,6 +124,11 @@ def host(
     graph.is_asynchronous = any(_coroutines(compiled)) if asynchronous is None else asynchronous
     registry.register(graph)
     return graph
+
+
+def _recall(run: Run) -> Mask:
+    """Not in the thread that is logging, which may be one of LangGraph's and would keep the connection."""
+    return threads.start(partial(history.mask_of, run)).result()
 
 
 def _guarded(compiled: Compiled, node: Any) -> Guard:

@@ -12,7 +12,6 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from runner.engine import failures
 from runner.graph.actions import collecting_effects
 from runner.graph.exceptions import GraphError, NotApproved
-from runner.hosts.langgraph.relay import closing_connections
 from runner.hosts.langgraph.scopes import Scopes
 from runner.store.halts import Halt
 
@@ -37,7 +36,7 @@ class Guard(Runnable[Any, Any]):
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         with self._watching():
-            return closing_connections(lambda: self._node.invoke(input, config, **options))
+            return self._node.invoke(input, config, **options)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         with self._watching():
@@ -63,7 +62,8 @@ class Guard(Runnable[Any, Any]):
                             "A hosted subgraph needs checkpoints. Leave out `checkpointer=False`."
                         ) from None
                     raise
-                step.scopes.require_whole(scope)
+                if scope.halt:
+                    raise scope.halt
                 for action in set(built) - step.scopes.used:
                     raise GraphError(f"Node `{scope.label}` built {action!r} and never ran it. Pass it to `run`.")
         except BaseException as error:

@@ -62,6 +62,14 @@ def closing_connections(work: Callable[[], T]) -> T:
         connections.close_all()
 
 
+def tidy_thread() -> None:
+    """As a task leaves one of LangGraph's pool threads. An event loop's thread cannot have used the ORM."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        connections.close_all()
+
+
 def in_event_loop(work: Callable[[], Awaitable[T]]) -> T:
     async def main() -> T:
         asyncio.get_running_loop().set_default_executor(_TidyPool())

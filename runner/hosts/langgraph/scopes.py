@@ -13,6 +13,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt, ParentCommand
 
@@ -23,7 +24,7 @@ from runner.graph.actions import Action
 from runner.graph.builder import Budget
 from runner.graph.exceptions import GraphError, NotApproved
 from runner.hosts.langgraph import reviews
-from runner.hosts.langgraph.relay import Relay
+from runner.hosts.langgraph.relay import Relay, tidy_thread
 from runner.models import Call, Switch
 from runner.store import clock, journal, trace
 from runner.store.halts import Halt, HandOver, Paused, Stopped, SwitchedOff
@@ -85,8 +86,7 @@ class Scopes(BaseCallbackHandler):
         elif parent:
             self._by_run[run_id] = parent
             if parent.is_re_entered:
-                parent.is_re_entered = False
-                _number_subgraphs_afresh()
+                _number_subgraphs_afresh(parent)
 
     def on_tool_start(
         self, serialized: Any, input_str: str, *, run_id: UUID, parent_run_id: UUID | None = None, **more: Any
@@ -102,7 +102,7 @@ class Scopes(BaseCallbackHandler):
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
         if (scope := self._by_run.get(run_id)) and scope.opened_by == run_id:
             try:
-                self.require_whole(scope)
+                _require_whole(scope)
             finally:
                 self._close(scope, None)
 
@@ -115,11 +115,8 @@ class Scopes(BaseCallbackHandler):
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         self.on_chain_end(output, run_id=run_id)
 
-    def require_whole(self, scope: Scope) -> None:
-        """A halt counts even if the node swallowed it."""
-        if scope.halt:
-            raise scope.halt
-        scope.journal.require_all_asked("returned")
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self.on_chain_error(error, run_id=run_id)
 
     def _open(self, label: str, path: tuple[str, ...], namespace: str, run_id: UUID) -> Scope:
         run, recorded = self.lease.run, self._recorded
@@ -133,6 +130,7 @@ class Scopes(BaseCallbackHandler):
 
     def _close(self, scope: Scope, error: BaseException | None) -> None:
         scope.context.close()
+        tidy_thread()
         if scope.is_traced:
             name, outcome = "/".join(scope.path), _outcome(scope.halt or error)
             self.lease.note(trace.entry(self.lease.run, "node", name, since=scope.began, outcome=outcome))
@@ -171,10 +169,19 @@ class Current:
         return getattr(scope.context, verb)(*args, **options)
 
 
-def _number_subgraphs_afresh() -> None:
+def _require_whole(scope: Scope) -> None:
+    """After a node and its router. A halt counts even if they swallowed it."""
+    if scope.halt:
+        raise scope.halt
+    scope.journal.require_all_asked("returned")
+
+
+def _number_subgraphs_afresh(scope: Scope) -> None:
     """LangGraph numbers a task's subgraphs on through its retries, so each retry would run them again from the top."""
-    scratchpad = get_config()["configurable"]["__pregel_scratchpad"]
-    object.__setattr__(scratchpad, "subgraph_counter", itertools.count().__next__)
+    place = (var_child_runnable_config.get() or {}).get("configurable", {})
+    if place.get("checkpoint_ns") == scope.namespace:  # as a router starts, the config is not yet the task's
+        object.__setattr__(place["__pregel_scratchpad"], "subgraph_counter", itertools.count().__next__)
+        scope.is_re_entered = False
 
 
 def _tool_calls(state: Any) -> frozenset[str]:

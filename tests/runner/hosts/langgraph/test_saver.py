@@ -1,9 +1,11 @@
 import asyncio
+import logging
 import threading
 from dataclasses import dataclass
 
 import pytest
 from django.db.backends.signals import connection_created
+from langchain_core.runnables.config import ContextThreadPoolExecutor
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -37,6 +39,8 @@ def test_it_passes_langgraph_s_conformance_suite():
 @pytest.mark.parametrize("asynchronous", [False, True])
 def test_no_connection_is_left_open(asynchronous):
     def look(state):
+        with ContextThreadPoolExecutor() as pool:  # masking a log line reads the run's history
+            pool.submit(logging.getLogger("agent").warning, "Looking.").result()
         return {"log": [Run.objects.count(), do(email("hello"))]}
 
     opened = []
@@ -51,7 +55,7 @@ def test_no_connection_is_left_open(asynchronous):
         config = {"configurable": {"thread_id": thread}}
         alone.invoke({"topic": "tea"}, config)
         assert alone.invoke(Command(resume="yes"), config)["log"] == ["yes"]
-    harness, run = started(side_by_side(look, ask), asynchronous=asynchronous)
+    harness, run = started(around(side_by_side(look, ask).compile()), asynchronous=asynchronous)
     decide(harness)
     connection_created.disconnect(note)
 
