@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -16,9 +16,10 @@ from runner.models.call import CallStatus
 from runner.models.run import Status
 from runner.models.ticket import TicketStatus
 from runner.store import clock, leases, moves, wakeups
+from runner.store.queries import compiled
 from runner.tickets import deadlines
 
-BATCH = 100
+BATCH = _MOST_READ = 100  # a compiled query keeps the limit that it was first given
 REDELIVERY = timedelta(seconds=2)
 SURELY_LOST = timedelta(seconds=30)
 LONGEST_LOOK_UP_GAP = timedelta(hours=1)
@@ -26,7 +27,9 @@ LONGEST_LOOK_UP_GAP = timedelta(hours=1)
 
 def sweep(within: Q | None = None) -> bool:
     """Act on what is due, for one tenant if `within` names it. True if a batch was full, and more may be due."""
-    scope = within or Q()
+    now, scope = clock.now(), within or Q()
+    if not (_first_due_run(now) or _first_due_ticket(now) or _first_due_doubt(now) or _first_missing_version()):
+        return False
     jobs = (_revoke_lapsed, _fire_timers, _mind_tickets, _look_up_doubts, _release_switched_on, _release_versions)
     return max([job(scope) for job in jobs]) == BATCH
 
@@ -38,8 +41,7 @@ def redeliver() -> bool:
     But a resumed run's message overtakes the backlog, so one that is long overdue was lost.
     """
     now = clock.now()
-    overdue = Run.objects.filter(status=Status.QUEUED, due_at__lte=now).order_by("backlog", "due_at")
-    batch = found = list(overdue.values_list("pk", "backlog", "due_at")[:BATCH])
+    batch = found = _overdue(now)[:BATCH]
     if batch and not wakeups.all_delivered():
         batch = [row for row in batch if not row[1] and row[2] and row[2] <= now - SURELY_LOST]
     if batch:  # postponed, so that other sweepers do not send for them too
@@ -47,6 +49,36 @@ def redeliver() -> bool:
     for run_id, backlog, _ in batch:
         wakeups.after_commit(run_id, backlog=backlog)
     return len(found) == BATCH
+
+
+@compiled
+def _overdue(now: datetime) -> "QuerySet[Run, Any]":
+    overdue = Run.objects.filter(status=Status.QUEUED, due_at__lte=now).order_by("backlog", "due_at")
+    return overdue.values_list("pk", "backlog", "due_at")[:_MOST_READ]
+
+
+# Nearly every sweep finds nothing, and these four say so cheaply. Each is ordered as its index is, to keep to it.
+@compiled
+def _first_due_run(now: datetime) -> "QuerySet[Run, Any]":
+    due = Run.objects.filter(status__in=[Status.RUNNING, Status.WAITING, Status.HELD], backlog=False, due_at__lte=now)
+    return due.order_by("status", "backlog", "due_at").values_list("status")[:1]
+
+
+@compiled
+def _first_due_ticket(now: datetime) -> "QuerySet[Ticket, Any]":
+    return Ticket.objects.filter(status=TicketStatus.OPEN, due_at__lte=now).order_by("due_at").values_list("due_at")[:1]
+
+
+@compiled
+def _first_due_doubt(now: datetime) -> "QuerySet[Call, Any]":
+    return Call.objects.filter(status=CallStatus.IN_DOUBT, due_at__lte=now).order_by("due_at").values_list("due_at")[:1]
+
+
+@compiled
+def _first_missing_version() -> "QuerySet[Run, Any]":
+    return (
+        Run.objects.filter(status=Status.HELD, stop_reason="version_missing").order_by("graph").values_list("graph")[:1]
+    )
 
 
 def _revoke_lapsed(scope: Q) -> int:

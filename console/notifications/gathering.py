@@ -1,10 +1,11 @@
 """Turning notices into letters: one for each reader, however many things have happened."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Count, Max, Min, Q
+from django.db.models import Count, Max, Min, Q, QuerySet
 
 from console.notifications import chat, digests
 from console.notifications.models import Letter
@@ -12,6 +13,7 @@ from runner import people
 from runner.models import Notice, Tenant
 from runner.models.notice import NoticeKind
 from runner.store import clock
+from runner.store.queries import compiled
 
 QUIET = timedelta(seconds=5)  # a burst is over when nothing more has come for this long
 LONGEST_BURST = timedelta(minutes=10)
@@ -21,15 +23,23 @@ PRESSING = [NoticeKind.ALERT, NoticeKind.ESCALATED]
 
 def gather_due() -> bool:
     now, gap = clock.now(), timedelta(seconds=settings.SIGNOFF_DIGEST_SECONDS)
-    waiting = Notice.objects.values_list("tenant_id").annotate(
-        first=Min("created_at"), last=Max("created_at"), pressing=Count("pk", filter=Q(kind__in=PRESSING))
-    )
-    for tenant_id, first, last, pressing in waiting:
+    for tenant_id, first, last, pressing in _waiting():
         is_settled = last <= now - min(QUIET, gap) or first <= now - LONGEST_BURST
-        recent = Letter.objects.filter(tenant_id=tenant_id, created_at__gt=now - (gap / 5 if pressing else gap))
-        if is_settled and not recent.exists():
+        if is_settled and not _written_since(tenant_id, now - (gap / 5 if pressing else gap)):
             _gather(tenant_id)
     return False
+
+
+@compiled
+def _waiting() -> "QuerySet[Notice, Any]":
+    return Notice.objects.values_list("tenant_id").annotate(
+        first=Min("created_at"), last=Max("created_at"), pressing=Count("pk", filter=Q(kind__in=PRESSING))
+    )
+
+
+@compiled
+def _written_since(tenant_id: int, moment: datetime) -> "QuerySet[Letter, Any]":
+    return Letter.objects.filter(tenant_id=tenant_id, created_at__gt=moment).values_list("created_at")[:1]
 
 
 @transaction.atomic

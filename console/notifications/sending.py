@@ -1,14 +1,16 @@
 """Sending letters. One whose outcome is lost is sent again: hearing twice is better than not hearing."""
 
 import logging
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.core.mail import EmailMessage
+from django.db.models import QuerySet
 
 from console.notifications import chat
 from console.notifications.models import Letter
 from runner.store import clock
+from runner.store.queries import compiled
 
 logger = logging.getLogger("signoff.notifications")
 BATCH = 20
@@ -19,12 +21,17 @@ FIRST_WAIT, LONGEST_WAIT = timedelta(seconds=15), timedelta(hours=1)
 
 def send_due() -> bool:
     """True if the batch was full."""
-    due = list(Letter.objects.filter(due_at__lte=clock.now()).select_related("tenant").order_by("due_at")[:BATCH])
+    due = _due(clock.now())
     for letter in due:
         unchanged = Letter.objects.filter(pk=letter.pk, attempts=letter.attempts)
         if unchanged.update(attempts=letter.attempts + 1, due_at=clock.now() + TIME_TO_SEND):
             _attempt(letter)
     return len(due) == BATCH
+
+
+@compiled
+def _due(now: datetime) -> QuerySet[Letter]:
+    return Letter.objects.filter(due_at__lte=now).select_related("tenant").order_by("due_at")[:BATCH]
 
 
 def _attempt(letter: Letter) -> None:

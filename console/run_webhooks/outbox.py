@@ -2,16 +2,19 @@
 
 import json
 import logging
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 
 from console.run_webhooks.models import Delivery
 from runner import attention
 from runner.models import Event
 from runner.models.run import UNFINISHED
 from runner.store import alerts, clock
+from runner.store.queries import compiled
 
 logger = logging.getLogger("signoff.webhooks")
 BATCH = 200
@@ -61,6 +64,8 @@ def _body(event: Event) -> str:
 def give_up_due() -> bool:
     """By age, so that it also ends what is owed to an address that no worker has any more."""
     now = clock.now()
+    if not _first_due(now):
+        return False
     old = Delivery.objects.filter(created_at__lte=now - PATIENCE, due_at__lte=now)
     found = list(old.values_list("pk", flat=True)[:BATCH])
     for pk in found:
@@ -69,6 +74,11 @@ def give_up_due() -> bool:
                 _tell_operators(delivery)
                 delivery.delete()
     return len(found) == BATCH
+
+
+@compiled
+def _first_due(now: datetime) -> "QuerySet[Delivery, Any]":
+    return Delivery.objects.filter(due_at__lte=now).values_list("due_at")[:1]
 
 
 def _tell_operators(delivery: Delivery) -> None:
