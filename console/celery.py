@@ -5,7 +5,7 @@ from django.conf import settings
 
 from runner.store.wakeups import QUEUE
 
-_REDIS = {"socket_timeout": 2, "socket_connect_timeout": 2, "health_check_interval": 5}
+_REDIS = {"socket_timeout": 2, "socket_connect_timeout": 2, "health_check_interval": 5, "ack_emulation": False}
 _IN_PROCESS = {"polling_interval": 0.02}
 
 app = Celery("signoff", include=["runner.tasks"], fixups=[])

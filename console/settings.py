@@ -7,6 +7,7 @@ from csp.constants import NONE, SELF
 
 from console import environment
 from console.run_webhooks import addresses
+from console.signin import settings as signin
 
 SIGNOFF_URL = environment.url("SIGNOFF_URL", "http://127.0.0.1:8000", "http", "https")
 SIGNOFF_LEASE_SECONDS = environment.seconds("SIGNOFF_LEASE_SECONDS", 10)
@@ -55,6 +56,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django_htmx",
     "ninja",
+    *signin.APPS,
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
@@ -69,6 +71,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "console.middleware.reader_time_zone",
+    *signin.MIDDLEWARE,
 ]
 ROOT_URLCONF = "console.urls"
 WSGI_APPLICATION = "console.wsgi.application"
@@ -99,9 +102,7 @@ _site = urlsplit(SIGNOFF_URL)
 ALLOWED_HOSTS = [_site.hostname, "127.0.0.1", "localhost", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [f"{_site.scheme}://{_site.netloc}"]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _site.scheme == "https"
-AUTHENTICATION_BACKENDS = ["django.contrib.auth.backends.ModelBackend", "console.demo.logins.DemoBackend"]
-LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
-LOGIN_REDIRECT_URL = "home"
+vars().update(signin.read(SIGNOFF_URL))
 CSRF_FAILURE_VIEW = "console.problems.csrf_failure"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 1_000_000
 CONTENT_SECURITY_POLICY = {

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from celery import shared_task, signals
 from django.conf import settings
-from django.db import close_old_connections, connections
+from django.db import DEFAULT_DB_ALIAS, close_old_connections, connections
 from django.utils.module_loading import import_string
 
 from runner import engine, logs, registry, sweeper
@@ -30,7 +30,7 @@ HEARTBEAT_SECONDS = 5
 def advance(run_id: str) -> None:
     pooling.let_go()
     with logs.about(run_id=run_id):
-        _surviving(f"advance run {run_id}", lambda: engine.advance(UUID(run_id)))
+        _surviving(f"advance run {run_id}", lambda: _advance(UUID(run_id)))
 
 
 @shared_task(name=wakeups.LOOK_UP, ignore_result=True)
@@ -38,6 +38,19 @@ def look_up(run_id: str) -> None:
     pooling.let_go()
     with logs.about(run_id=run_id):
         _surviving(f"look up the calls of run {run_id}", lambda: lookups.look_up_doubts(UUID(run_id)))
+
+
+def _advance(run_id: UUID) -> None:
+    """Advancing twice is safe, so a connection that died while idle is found by using it, not by a query of its own."""
+    connections[DEFAULT_DB_ALIAS].health_check_done = True
+    try:
+        engine.advance(run_id)
+    except Exception as error:
+        if not failures.is_outage(error):
+            raise
+        close_old_connections()
+        pooling.refresh()
+        engine.advance(run_id)
 
 
 def _surviving(doing: str, work: Callable[[], object]) -> object:

@@ -1,5 +1,6 @@
 """A process's life: start its parts, wait for a signal, stop them in order."""
 
+import gc
 import logging
 import os
 import signal
@@ -32,6 +33,7 @@ def run(parts: Sequence[Part], when_started: Callable[[], object]) -> NoReturn:
 
     signal.signal(signal.SIGINT, note)
     signal.signal(signal.SIGTERM, note)
+    gc.freeze()  # or every full collection would go over all of the code that is loaded
     for part in parts:
         part.start()
     when_started()

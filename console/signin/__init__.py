@@ -1,0 +1,1 @@
+"""Signing in: passwords, lockout, second factors and single sign-on."""
