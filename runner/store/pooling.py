@@ -25,7 +25,8 @@ def let_go() -> None:
         return
     connection = connections[DEFAULT_DB_ALIAS]
     if not connection.in_atomic_block:
-        connection.close()
+        if connection.connection is not None:  # an event loop's thread has none, and may not even close that
+            connection.close()
         connection.settings_dict = _pooled
 
 
