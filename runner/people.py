@@ -20,10 +20,15 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")
 
 
 def find_tenant(tenant: Tenant | str) -> Tenant:
-    found = tenant if isinstance(tenant, Tenant) else Tenant.objects.filter(slug=storable(tenant)).first()
+    found = tenant if isinstance(tenant, Tenant) else next(iter(_tenant(storable(tenant))), None)
     if found is None:
         raise Missing(f"There is no tenant called {tenant!r}. Adding its first member creates it.")
     return found
+
+
+@compiled
+def _tenant(slug: str) -> QuerySet[Tenant]:
+    return Tenant.objects.filter(slug=slug)
 
 
 def members() -> QuerySet[Member]:

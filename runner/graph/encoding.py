@@ -11,11 +11,12 @@ from pydantic_core import to_jsonable_python
 
 Json = Any
 _CONTAINERS: frozenset[type] = frozenset((dict, list))
+_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 
 def dumps(value: Json) -> str:
     """JSON that any text column can hold, with keys in their order. NUL and lone surrogates are escaped."""
-    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    text = _ENCODER.encode(value)
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 

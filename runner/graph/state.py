@@ -42,7 +42,7 @@ class StateSchema(Generic[S]):
 
     @cached_property
     def _rebuilt_fields(self) -> set[str]:
-        return shapes.rebuilt_fields(self.model)
+        return shapes.rebuilt_fields(self.model) - self._timed_fields  # zones are put back in place
 
     @cached_property
     def _growing_fields(self) -> set[str]:
@@ -51,7 +51,7 @@ class StateSchema(Generic[S]):
 
     def load(self, stored: Stored) -> S:
         """A model that shares nothing with `stored`, so that changing it in place changes nothing."""
-        uncopied = self._rebuilt_fields - self._timed_fields
+        uncopied = self._rebuilt_fields
         values = {name: value if name in uncopied else encoding.copy(value) for name, value in stored.items()}
         return self._validate(zones.restore(values))
 

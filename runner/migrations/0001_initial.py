@@ -71,8 +71,8 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=runner.models.run.new_id, primary_key=True, serialize=False)),
                 ("graph", models.TextField()),
-                ("version", models.PositiveIntegerField()),
-                ("upgraded_from", models.PositiveIntegerField(null=True)),
+                ("version", models.IntegerField()),
+                ("upgraded_from", models.IntegerField(null=True)),
                 ("sensitive_fields", runner.models.fields.JsonField(null=True)),
                 ("key", models.TextField(null=True)),
                 ("thread", models.TextField(null=True)),
@@ -80,7 +80,7 @@ class Migration(migrations.Migration):
                 ("title", runner.models.fields.ProseField(default="")),
                 ("order", models.TextField(null=True)),
                 ("fork_of", models.UUIDField(null=True)),
-                ("fork_step", models.PositiveIntegerField(null=True)),
+                ("fork_step", models.IntegerField(null=True)),
                 (
                     "status",
                     models.TextField(
@@ -99,13 +99,13 @@ class Migration(migrations.Migration):
                 ("stop_reason", runner.models.fields.ProseField(default="")),
                 ("error", runner.models.fields.ProseField(default="")),
                 ("held_by", models.TextField(default="")),
-                ("step", models.PositiveIntegerField(default=0)),
+                ("step", models.IntegerField(default=0)),
                 ("tokens", models.BigIntegerField(default=0)),
                 ("cost", runner.models.fields.AmountField(default=0, places=6)),
                 ("waived_tokens", models.BigIntegerField(default=0)),
                 ("waived_cost", runner.models.fields.AmountField(default=0, places=6)),
                 ("epoch", models.BigIntegerField(default=0)),
-                ("lapses", models.PositiveSmallIntegerField(default=0)),
+                ("lapses", models.SmallIntegerField(default=0)),
                 ("backlog", models.BooleanField(default=True)),
                 ("due_at", models.DateTimeField(null=True)),
                 ("created_at", models.DateTimeField()),
@@ -511,7 +511,7 @@ class Migration(migrations.Migration):
             name="TraceEntry",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("step", models.PositiveIntegerField()),
+                ("step", models.IntegerField()),
                 (
                     "kind",
                     models.TextField(
@@ -582,7 +582,7 @@ class Migration(migrations.Migration):
                         "run_id", "step", blank=True, editable=False, primary_key=True, serialize=False
                     ),
                 ),
-                ("step", models.PositiveIntegerField()),
+                ("step", models.IntegerField()),
                 ("changes", runner.models.fields.JsonField()),
                 ("snapshot", runner.models.fields.JsonField(null=True)),
                 ("position", runner.models.fields.JsonField()),

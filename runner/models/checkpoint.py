@@ -9,7 +9,7 @@ class Checkpoint(models.Model):
 
     pk = models.CompositePrimaryKey("run_id", "step")
     run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints", db_index=False, db_constraint=False)
-    step = models.PositiveIntegerField()
+    step = models.IntegerField()
     changes = JsonField()  # since the step before: see runner.graph.changes
     snapshot = JsonField(null=True)  # the whole state, now and then, so that reading never replays a long history
     position = JsonField()

@@ -36,15 +36,18 @@ UNFINISHED = [*MOVING, Status.WAITING, Status.HELD]
 
 
 class Run(models.Model):
-    """One execution of a graph. Its row is the lock and the fence for everything that belongs to it."""
+    """One execution of a graph. Its row is the lock and the fence for everything that belongs to it.
+
+    Its counters are not `PositiveIntegerField`s, whose checks PostgreSQL would parse again at every step.
+    """
 
     is_repeat = False  # runs.start found this run by its key, and started nothing
 
     id = models.UUIDField(primary_key=True, default=new_id)
     tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+", db_index=False)
     graph = models.TextField()
-    version = models.PositiveIntegerField()
-    upgraded_from = models.PositiveIntegerField(null=True)
+    version = models.IntegerField()
+    upgraded_from = models.IntegerField(null=True)
     # The state's fields that any of its versions marked, for when that version's code has gone.
     sensitive_fields = JsonField(null=True)
     key = models.TextField(null=True)  # noqa: DJ001 - NULLs do not collide in the unique constraint
@@ -55,13 +58,13 @@ class Run(models.Model):
     requester = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
     on_behalf_of = models.ForeignKey(Member, models.PROTECT, null=True, related_name="+", db_index=False)
     fork_of = models.UUIDField(null=True)  # a fork is a dry run
-    fork_step = models.PositiveIntegerField(null=True)
+    fork_step = models.IntegerField(null=True)
 
     status = models.TextField(choices=Status, default=Status.QUEUED)
     stop_reason = ProseField(default="")
     error = ProseField(default="")
     held_by = models.TextField(default="")  # the target of the switch that holds it
-    step = models.PositiveIntegerField(default=0)  # of the last checkpoint
+    step = models.IntegerField(default=0)  # of the last checkpoint
     tokens = models.BigIntegerField(default=0)
     cost = AmountField(places=6, default=0)
     # What had been used when an operator last resumed the run past its budget, which then began afresh.
@@ -69,7 +72,7 @@ class Run(models.Model):
     waived_cost = AmountField(places=6, default=0)
 
     epoch = models.BigIntegerField(default=0)  # grows with every change of status
-    lapses = models.PositiveSmallIntegerField(default=0)  # leases lost in a row with no progress
+    lapses = models.SmallIntegerField(default=0)  # leases lost in a row with no progress
     backlog = models.BooleanField(default=True)  # new or merely long work, which resumed runs overtake
     # When the sweeper should look: a running run's lease ends, a waiting run's timer fires,
     # or a queued run's message is taken for lost.

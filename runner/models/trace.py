@@ -22,7 +22,7 @@ class TraceEntry(models.Model):
     """
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="trace", db_index=False, db_constraint=False)
-    step = models.PositiveIntegerField()
+    step = models.IntegerField()
     kind = models.TextField(choices=EntryKind)
     name = ProseField()
     started_at = models.DateTimeField()

@@ -9,7 +9,8 @@ from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 
-from runner.models.fields import AmountField, JsonField, ProseField
+from runner.graph import encoding
+from runner.models.fields import AmountField, JsonField, ProseField, storable
 
 _PLAIN = (models.TextField, models.UUIDField, models.IntegerField, models.BooleanField, models.DateTimeField)
 
@@ -35,8 +36,10 @@ def execute(sql: Statement, values: list[Any]) -> list[tuple[Any, ...]]:
 
 def sender(field: "models.Field[Any, Any]") -> Callable[[Any], Any]:
     """How a value of this field, other than None, is sent: as text, so that a statement's types never vary."""
-    if isinstance(field, JsonField | ProseField):
-        return field.get_prep_value
+    if isinstance(field, JsonField):
+        return encoding.dumps
+    if isinstance(field, ProseField):
+        return lambda text: storable(str(text))
     if isinstance(field, AmountField):
         return lambda amount: str(field.get_prep_value(amount)) if amount else "0"
     if isinstance(field, models.DurationField):

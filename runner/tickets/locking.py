@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from runner import delegations, people
 from runner.delegations import Authority
 from runner.errors import Conflict, Missing, SignoffError
-from runner.models import Ticket
+from runner.models import Signature, Ticket
 from runner.models.ticket import TicketStatus
 from runner.store import clock, moves
 from runner.store.queries import compiled
@@ -42,7 +42,8 @@ def _run_of(ticket_id: UUID) -> QuerySet[Ticket, tuple[UUID]]:
 
 @compiled
 def _with_call(ticket_id: UUID) -> QuerySet[Ticket]:
-    return Ticket.objects.select_related("call").filter(pk=ticket_id)
+    signed = Exists(Signature.objects.filter(ticket=OuterRef("pk")))
+    return Ticket.objects.select_related("call").filter(pk=ticket_id).annotate(is_signed=signed)
 
 
 def closed(ticket: Ticket) -> SignoffError | None:

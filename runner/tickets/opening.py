@@ -46,16 +46,18 @@ def _propose(ticket: Ticket, request: TicketRequest) -> Rule | None:
     action = request.action
     if request.replaces:
         approvals.void(*request.replaces)
-    earlier = approvals.void_unspent(ticket.run, action, "A newer request for the same action replaced it.")
+    earlier = escalated = None
+    if has_past := bool(_asked_before(ticket.run.pk, action.tool.name)):
+        earlier = approvals.void_unspent(ticket.run, action, "A newer request for the same action replaced it.")
+        escalated = _escalated_before(ticket.run, action)
     verdict = policy.evaluate(ticket.run, ticket.call, action)
     batch.save(policy.entry(ticket.run, action, verdict, "opening"))
-    escalated = _escalated_before(ticket.run, action)
     if escalated and isinstance(verdict, Allow):
         verdict = terms.rule_of(escalated)
     if not isinstance(verdict, Rule):
         _answer_by_rule(request, verdict)
         return None
-    if not (ticket.summary or ticket.facts):  # `ctx.run` has none of its own to give
+    if has_past and not (ticket.summary or ticket.facts):  # `ctx.run` has none of its own to give
         ticket.summary, ticket.facts = (
             (earlier.summary, earlier.facts) if earlier else _given_before(ticket.run, action)
         )
@@ -67,6 +69,12 @@ def _propose(ticket: Ticket, request: TicketRequest) -> Rule | None:
         )
     terms.set_action(ticket, action)
     return verdict
+
+
+@compiled
+def _asked_before(run_id: UUID, tool: str) -> QuerySet[Call, tuple[UUID]]:
+    """Every ticket has such a call. Most runs ask once, and are spared the other looks at their past."""
+    return Call.objects.filter(run_id=run_id, tool=tool).values_list("pk")[:1]
 
 
 def _escalated_before(run: Run, action: Action[Any]) -> Ticket | None:

@@ -54,7 +54,7 @@ def test_a_payment_from_start_to_end(cast):
     assert run.tickets.get().spent_by.status == "done"
     assert dict(zip(["start", "pause", "decide", "pay"], counts, strict=True)) == {
         "start": 3,
-        "pause": 11,
-        "decide": 9,
+        "pause": 9,
+        "decide": 8,
         "pay": 13,
     }
