@@ -4,6 +4,7 @@ from typing import Any
 
 APPS: list[str] = []
 MIDDLEWARE: list[str] = []  # after all others
+BUILTINS = ["console.signin.tags"]
 
 
 def read(site: str) -> dict[str, Any]:
