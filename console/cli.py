@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
@@ -9,11 +10,12 @@ from pathlib import Path
 import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
-from django.db import OperationalError
+from django.db import Error
 
-from console import isolation
+from console import isolation, outages
 from runner import GraphError
 from runner.errors import SignoffError
+from runner.masking import secrets
 
 COMMANDS = {
     "demo": "Try Signoff with sample people and refunds",
@@ -44,6 +46,7 @@ def main() -> None:
         print(f"Usage: signoff COMMAND [--help]\n\n{lines}\nDjango's own commands work too.")
         return
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
+    sys.excepthook = lambda _, error, __: sys.stderr.write(secrets.hide("".join(traceback.format_exception(error))))
     sys.path.append(str(Path.cwd()))  # where SIGNOFF_GRAPHS is looked for, as under manage.py
     try:
         with isolation.isolating() if sys.argv[1] == "gate" else nullcontext():
@@ -52,8 +55,8 @@ def main() -> None:
         execute_from_command_line(["signoff", *sys.argv[1:]])
     except (SignoffError, GraphError, ImproperlyConfigured) as error:
         _fail(str(error))
-    except OperationalError as error:
-        _fail(f"The database cannot be used: {str(error).splitlines()[0]}")
+    except Error as error:
+        _fail(f"The database cannot be used: {outages.first_line(error).rstrip('.')}. Check DATABASE_URL.")
     except KeyboardInterrupt:
         sys.exit(130)
 
@@ -61,4 +64,4 @@ def main() -> None:
 def _fail(message: str) -> None:
     if "--traceback" in sys.argv:
         raise
-    sys.exit(f"signoff: {message}")
+    sys.exit(f"signoff: {secrets.hide(message)}")

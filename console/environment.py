@@ -1,5 +1,6 @@
 """Reading settings from the environment. A bad value is reported under its variable's name."""
 
+import ipaddress
 import math
 import os
 import secrets
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 
 import dj_database_url
 import dj_email_url
+import redis
 from django.core.exceptions import ImproperlyConfigured
 
 SQLITE = "django.db.backends.sqlite3"
@@ -31,13 +33,19 @@ def secret_key() -> str:
     if key := os.environ.get("SIGNOFF_SECRET_KEY"):
         return key
     path = home() / "secret-key"
-    if not path.exists():
-        # Linked into place whole, so that processes which start together agree on one key.
-        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
-            draft.write(secrets.token_urlsafe(50))
-            draft.flush()
-            os.link(draft.name, path)
-    return path.read_text().strip()
+    try:
+        if not path.exists():
+            # Linked into place whole, so that processes which start together agree on one key.
+            with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+                draft.write(secrets.token_urlsafe(50))
+                draft.flush()
+                os.link(draft.name, path)
+        if key := path.read_text(errors="replace").strip():
+            return key
+        cause: str | None = "it is empty"
+    except OSError as error:
+        cause = error.strerror
+    raise ImproperlyConfigured(f"Cannot use {path}: {cause}. Set SIGNOFF_SECRET_KEY, or another SIGNOFF_HOME.")
 
 
 def database() -> dict[str, Any]:
@@ -66,6 +74,33 @@ def url(name: str, default: str, *schemes: str) -> str:
         if parts.scheme in schemes and parts.hostname and parts.port != 0:
             return value
     raise ImproperlyConfigured(f"{name} must be an address that starts with {' or '.join(f'{s}://' for s in schemes)}.")
+
+
+def site() -> str:
+    address = url("SIGNOFF_URL", "http://127.0.0.1:8000", "http", "https")
+    parts = urlsplit(address)
+    if parts.path or parts.query or parts.fragment or "@" in parts.netloc:
+        raise ImproperlyConfigured("SIGNOFF_URL must be a host with no path, such as https://signoff.example.com.")
+    return address
+
+
+def proxy() -> str:
+    """As the server writes a peer's address, since the two are compared as text."""
+    if (given := text("SIGNOFF_TRUSTED_PROXY")) in ("", "*"):
+        return given
+    with suppress(ValueError):
+        return str(ipaddress.ip_address(given))
+    raise ImproperlyConfigured(f"SIGNOFF_TRUSTED_PROXY must be one IP address, or * for any, not {given!r}.")
+
+
+def broker() -> str:
+    if not (address := url("REDIS_URL", "", "redis", "rediss")):
+        return ""
+    with suppress(ValueError, TypeError, redis.RedisError):
+        redis.ConnectionPool.from_url(address).make_connection()  # which tries its options, and does not connect
+        if (urlsplit(address).path.removeprefix("/") or "0").isdecimal():
+            return address
+    raise ImproperlyConfigured("REDIS_URL must look like redis://:password@host:6379/0.")
 
 
 def seconds(name: str, default: float) -> float:
@@ -109,7 +144,10 @@ def family(prefix: str) -> dict[str, list[str]]:
 
 def mail() -> dict[str, Any]:
     address = url("EMAIL_URL", "console://", "smtp", "smtps", "submission")
-    config: dict[str, Any] = dj_email_url.parse(address)
+    try:
+        config: dict[str, Any] = dj_email_url.parse(address)
+    except ValueError:
+        raise ImproperlyConfigured("EMAIL_URL must look like submission://user:password@host:587.") from None
     return {"DEFAULT_FROM_EMAIL": "signoff@localhost"} | config | {"EMAIL_TIMEOUT": config.get("EMAIL_TIMEOUT") or 20}
 
 

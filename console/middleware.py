@@ -4,15 +4,37 @@ from urllib.parse import unquote
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.conf import settings
+from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils import timezone
 
-from console import problems
+from console import problems, throttle
+from console.api.auth import member_of
 from console.imports import limits
-from runner.errors import TooLarge
+from console.monitoring import probes
+from runner.errors import SignoffError, TooLarge
 
 Handler = Callable[[HttpRequest], HttpResponse]
+PROBES = {"/healthz": probes.alive, "/readyz": probes.ready}
+
+
+def front_door(get_response: Handler) -> Handler:
+    """A health check comes over plain HTTP, to whatever address this process has. All else must name our host."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if probe := PROBES.get(request.path):
+            return probe(request)
+        try:
+            request.get_host()
+        except DisallowedHost:
+            message = "Signoff is not set up for this host name. Set SIGNOFF_URL to the address that people use."
+            if request.path.startswith("/api/"):
+                return problems.respond(request, SignoffError(message, code="unknown_host"), 400)
+            return HttpResponse(message, "text/plain", 400)  # a page's styles would be refused too
+        return get_response(request)
+
+    return middleware
 
 
 def limit_body(get_response: Handler) -> Handler:
@@ -29,6 +51,32 @@ def limit_body(get_response: Handler) -> Handler:
         return get_response(request)
 
     return middleware
+
+
+def limit_rate(get_response: Handler) -> Handler:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        try:
+            throttle.admit(*_caller(request))
+        except throttle.TooMany as error:
+            response = problems.respond(request, error, 429)
+            response["Retry-After"] = error.seconds
+            return response
+        return get_response(request)
+
+    return middleware
+
+
+def _caller(request: HttpRequest) -> tuple[str, int]:
+    """With its limit. Pages are counted apart, so that nobody's runaway script keeps them from their inbox."""
+    address, most = request.META.get("REMOTE_ADDR"), settings.SIGNOFF_REQUESTS_PER_MINUTE
+    if request.path.startswith("/api/"):
+        if member := member_of(request):
+            return f"member:{member.pk}", most
+    elif request.path.startswith("/webhooks/"):  # a provider's events come as fast as refunds are made
+        return f"provider:{address}", most
+    elif request.user.is_authenticated:
+        return f"user:{request.user.pk}", most
+    return f"address:{address}", settings.SIGNOFF_ANONYMOUS_REQUESTS_PER_MINUTE
 
 
 def reader_time_zone(get_response: Handler) -> Handler:

@@ -1,12 +1,23 @@
 """Saying no: as JSON under /api/, and as a page elsewhere."""
 
+import sys
+
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 
+from console import outages
 from runner.errors import Conflict, Forbidden, Invalid, Missing, SignoffError, TooLarge
 
 STATUSES = {Forbidden: 403, Missing: 404, Conflict: 409, TooLarge: 413, Invalid: 422}
-HEADINGS = {403: "You cannot do that", 404: "Not found", 413: "That is too large", 500: "Something went wrong"}
+HEADINGS = {
+    403: "You cannot do that",
+    404: "Not found",
+    413: "That is too large",
+    429: "Too many requests",
+    500: "Something went wrong",
+    503: "Signoff is unavailable",
+}
 
 
 def status_of(error: SignoffError) -> int:
@@ -18,14 +29,26 @@ def respond(request: HttpRequest, error: SignoffError, status: int | None = None
     if request.path.startswith("/api/"):
         return JsonResponse({"error": error.code, "message": error.message}, status=status)
     context = {"heading": HEADINGS.get(status, "That did not work"), "message": error.message}
-    return render(request, "problem.html", context, status=status)
+    # The navigation reads the database, which may be what has failed.
+    return render(request if status < 500 else None, "problem.html", context, status=status)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     return respond(request, Missing("There is nothing at this address."))
 
 
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if isinstance(exception, RequestDataTooBig | TooManyFieldsSent | TooManyFilesSent):
+        return respond(request, TooLarge("The request has too many fields, or too much in them. Send less at once."))
+    return respond(request, Invalid("The request could not be read, so nothing was done."), 400)
+
+
 def server_error(request: HttpRequest) -> HttpResponse:
+    if outages.is_database(sys.exception()):
+        message = "The database cannot be reached. Try again shortly, and check whether this request took effect."
+        response = respond(request, SignoffError(message, code="database_unreachable"), 503)
+        response["Retry-After"] = 5
+        return response
     message = "The server could not finish this request, and has logged why. Check whether it took effect."
     return respond(request, SignoffError(message, code="server_error"))
 

@@ -9,7 +9,11 @@ from console import environment
 from console.run_webhooks import addresses
 from console.signin import settings as signin
 
-SIGNOFF_URL = environment.url("SIGNOFF_URL", "http://127.0.0.1:8000", "http", "https")
+SIGNOFF_URL = environment.site()
+SIGNOFF_TRUSTED_PROXY = environment.proxy()
+SIGNOFF_PROXY_COUNT = environment.count("SIGNOFF_PROXY_COUNT") or 1
+SIGNOFF_REQUESTS_PER_MINUTE = environment.count("SIGNOFF_REQUESTS_PER_MINUTE") or 30_000
+SIGNOFF_ANONYMOUS_REQUESTS_PER_MINUTE = environment.count("SIGNOFF_ANONYMOUS_REQUESTS_PER_MINUTE") or 3_000
 SIGNOFF_LEASE_SECONDS = environment.seconds("SIGNOFF_LEASE_SECONDS", 10)
 SIGNOFF_GRAPHS = [
     "runner.workflows.tutorial:graph",
@@ -35,7 +39,7 @@ SIGNOFF_CHAT = environment.family("SIGNOFF_CHAT_")
 SIGNOFF_WEBHOOKS = addresses.from_environment()
 SIGNOFF_WEBHOOKS_TIMEOUT_SECONDS = environment.seconds("SIGNOFF_WEBHOOKS_TIMEOUT_SECONDS", 15)
 SIGNOFF_DEMO = False  # only `signoff demo` sets it, in its own process
-REDIS_URL = environment.url("REDIS_URL", "", "redis", "rediss")
+REDIS_URL = environment.broker()
 DATABASES = {"default": environment.database()}
 SECRET_KEY = environment.secret_key()
 vars().update(environment.mail())
@@ -59,6 +63,7 @@ INSTALLED_APPS = [
     *signin.APPS,
 ]
 MIDDLEWARE = [
+    "console.middleware.front_door",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -67,6 +72,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "console.middleware.limit_rate",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
@@ -101,7 +107,10 @@ WHITENOISE_USE_FINDERS = True  # so that there is no collectstatic step
 _site = urlsplit(SIGNOFF_URL)
 ALLOWED_HOSTS = [_site.hostname, "127.0.0.1", "localhost", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [f"{_site.scheme}://{_site.netloc}"]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _site.scheme == "https"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _site.scheme == "https"
+SECURE_SSL_HOST = _site.netloc
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if SECURE_SSL_REDIRECT else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = SECURE_SSL_REDIRECT
 vars().update(signin.read(SIGNOFF_URL))
 CSRF_FAILURE_VIEW = "console.problems.csrf_failure"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 1_000_000
@@ -110,6 +119,7 @@ CONTENT_SECURITY_POLICY = {
         "default-src": [SELF],
         "img-src": [SELF, "data:"],
         "base-uri": [NONE],
+        "object-src": [NONE],
         "form-action": [SELF],
         "frame-ancestors": [NONE],
     }
@@ -117,13 +127,19 @@ CONTENT_SECURITY_POLICY = {
 
 _format = environment.choice("SIGNOFF_LOG_FORMAT", "plain", "json")
 _level = environment.choice("SIGNOFF_LOG_LEVEL", "warning", "debug", "info", "error", "critical").upper()
+_filters = {
+    "outage": {"()": "console.outages.OutageFilter"},
+    "mask": {"()": "runner.masking.LogFilter"},
+    "secret": {"()": "runner.masking.secrets.SecretFilter"},
+    "run": {"()": "runner.logs.RunFilter"},
+}
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "filters": {"mask": {"()": "runner.masking.LogFilter"}, "run": {"()": "runner.logs.RunFilter"}},
+    "filters": _filters,
     "formatters": {"plain": {"()": "runner.logs.PlainFormatter"}, "json": {"()": "runner.logs.JsonFormatter"}},
     "handlers": {
-        "stderr": {"class": "logging.StreamHandler", "level": _level, "formatter": _format, "filters": ["mask", "run"]}
+        "stderr": {"class": "logging.StreamHandler", "level": _level, "formatter": _format, "filters": [*_filters]}
     },
     "root": {"handlers": ["stderr"], "level": _level},
     "loggers": {

@@ -3,13 +3,13 @@
 from ninja import NinjaAPI
 
 from console.api import calls, errors, runs, switches, tickets
-from console.api.auth import BearerToken
+from console.api.auth import bearer_token
 
 api = NinjaAPI(
     title="Signoff",
     version="1",
     description="Start runs, read their traces and decide their tickets. Get a token with `signoff token`.",
-    auth=BearerToken(),
+    auth=bearer_token,
     parser=errors.StrictParser(),
     renderer=errors.StrictRenderer(),
 )

@@ -11,4 +11,15 @@ class Request(HttpRequest):
 
 class BearerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Member | None:
-        return tokens.bearer(token)
+        if "_bearer" not in vars(request):  # the rate limit has usually asked already
+            vars(request)["_bearer"] = tokens.bearer(token)
+        member: Member | None = vars(request)["_bearer"]
+        return member
+
+
+bearer_token = BearerToken()
+
+
+def member_of(request: HttpRequest) -> Member | None:
+    member: Member | None = bearer_token(request)
+    return member

@@ -12,6 +12,8 @@ from typing import NoReturn, Protocol
 
 from django.db import connections
 
+from console import outages
+
 logger = logging.getLogger("signoff.process")
 
 
@@ -39,6 +41,7 @@ def run(parts: Sequence[Part], when_started: Callable[[], object]) -> NoReturn:
     when_started()
     sys.stdout.flush()
     connections.close_all()
+    outages.check_broker()
     while not signals and all(part.thread.is_alive() for part in parts):
         time.sleep(0.1)
     if not signals:

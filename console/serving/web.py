@@ -1,6 +1,10 @@
+import logging
 import os
 import threading
+from typing import Any
+from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from waitress.server import BaseWSGIServer, create_server
 
@@ -11,6 +15,8 @@ THREADS = 8
 # waitress stores a whole body before Django sees it. Below this, too large a file still gets a page that explains.
 LARGEST_BODY = 4 * limits.MOST_BYTES
 
+logger = logging.getLogger("signoff.web")
+
 
 class Web:
     """Takes its port when made, so that a port in use is reported before anything else has begun."""
@@ -18,6 +24,8 @@ class Web:
     def __init__(self, host: str, port: int) -> None:
         from console.wsgi import application
 
+        if not 0 <= port <= 65535:  # the resolver would take it modulo 65536
+            raise ImproperlyConfigured(f"--port must be from 0 to 65535, not {port}.")
         try:
             server = create_server(
                 application,
@@ -27,16 +35,21 @@ class Web:
                 ident="",
                 asyncore_use_poll=True,
                 max_request_body_size=LARGEST_BODY,
+                **_proxy_options(),
             )
-        except (OSError, OverflowError, ValueError) as error:
+        except (OSError, ValueError) as error:
             cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
-            raise ImproperlyConfigured(f"Cannot listen on {host}:{port}: {cause}. Choose another --port.") from None
+            raise ImproperlyConfigured(
+                f"Cannot listen on {host}:{port}: {cause}. Choose another --port or --host."
+            ) from None
         self.server = server
         bound = server.socket.getsockname()[1] if isinstance(server, BaseWSGIServer) and server.socket else port
         self.address = f"http://{host}:{bound}"
         self.thread = threading.Thread(target=server.run, name="signoff-web", daemon=True)
 
     def start(self) -> None:
+        if settings.SECURE_SSL_REDIRECT and not settings.SIGNOFF_TRUSTED_PROXY:
+            logger.warning("Set SIGNOFF_TRUSTED_PROXY, or the lockout and rate limit take all visitors for the proxy.")
         carrier.start()
         self.thread.start()
 
@@ -44,3 +57,16 @@ class Web:
         """Let the requests that are being answered finish."""
         carrier.stop()
         self.server.task_dispatcher.shutdown(timeout=5)
+
+
+def _proxy_options() -> dict[str, Any]:
+    """waitress drops the forwarded headers of any other peer, so Django reads only the scheme, host and address."""
+    # A proxy that does not tell the scheme would otherwise be redirected to HTTPS for ever.
+    options = {"url_scheme": urlsplit(settings.SIGNOFF_URL).scheme}
+    if not settings.SIGNOFF_TRUSTED_PROXY:
+        return options
+    return options | {
+        "trusted_proxy": settings.SIGNOFF_TRUSTED_PROXY,
+        "trusted_proxy_count": settings.SIGNOFF_PROXY_COUNT,
+        "trusted_proxy_headers": {"x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"},
+    }

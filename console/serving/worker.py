@@ -1,14 +1,24 @@
+import socket
 import threading
+from datetime import timedelta
 
 from celery.worker import state
 
 from console.celery import app
 from runner import tasks
 from runner.engine import shutdown
-from runner.store import pooling, wakeups
+from runner.models import Worker as Heartbeat
+from runner.store import clock, pooling, wakeups
 
 CONCURRENCY = 8
 CONNECTIONS = 16
+SILENCE = timedelta(seconds=30)
+
+
+def is_running_here() -> bool:
+    """Whether a worker of this host, or container, has lately swept the database."""
+    here = Heartbeat.objects.filter(name__startswith=f"{socket.gethostname()}:")
+    return here.filter(seen_at__gt=clock.now() - SILENCE).exists()
 
 
 class Worker:
