@@ -6,7 +6,6 @@ from django.db.models import Q
 
 from runner import registry
 from runner.engine import versions
-from runner.errors import Invalid
 from runner.graph.tools import find_tool
 from runner.models import Call, Run, Tenant
 from runner.models.call import Kind
@@ -41,5 +40,5 @@ def _changed_tool(call: Call) -> str:
         if tool.signature.digest(tool.signature.store(**call.args)) == tool.signature.digest(call.args):
             return ""
         return f"It has asked for `{call.tool}`, which now takes other arguments."
-    except Invalid as error:
+    except Exception as error:  # its validators may raise anything, and the other runs must still be listed
         return f"It has asked for `{call.tool}`, which now refuses those arguments: {error}"

@@ -25,7 +25,7 @@ class WouldWait(WouldAct):
     """Nobody sends a fork signals."""
 
     def __init__(self, signal: str) -> None:
-        self.would = [{"kind": "signal", "tool": "", "args": {"signal": signal}, "verdict": f"Wait for `{signal}`."}]
+        self.would = [{"kind": "signal", "tool": "", "args": {"signal": signal}, "verdict": ""}]
 
 
 def end(lease: Lease, graph: Graph[Any], point: Point, halts: Sequence[WouldAct]) -> None:

@@ -9,7 +9,7 @@ from runner import registry
 from runner.engine import results
 from runner.engine.dry_runs import WouldWait
 from runner.errors import Invalid
-from runner.graph import encoding, validation
+from runner.graph import encoding, sensitive, validation
 from runner.graph.exceptions import GraphError
 from runner.models import Call, Run
 from runner.models.call import CallStatus, Kind
@@ -34,18 +34,19 @@ def wait(lease: Lease, journal: Journal, name: str, model: Any, timeout: timedel
         call.deadline = None if timeout is None else clock.now() + timeout
     if call.status != CallStatus.DONE:
         with lease.locked() as run:
-            _settle(run, call, adapter)
+            _settle(run, call, adapter, sensitive.Marks(model))
     if call.status != CallStatus.DONE:
         raise Paused([call])
     return None if call.result is None else questions.load(adapter, call.result["answer"])
 
 
-def _settle(run: Run, call: Call, adapter: TypeAdapter[Any]) -> None:
+def _settle(run: Run, call: Call, adapter: TypeAdapter[Any], marks: sensitive.Marks) -> None:
     """Senders hold the run's lock too, so a signal is either seen here or finds the call waiting."""
     untaken = run.signals.filter(name=call.tool, taken_by=None).order_by("id")
     # By when it came and not by when a worker got here, so that a slow worker gives the same answer.
     for signal in untaken.filter(created_at__lte=call.deadline) if call.deadline else untaken:
         run.signals.filter(pk=signal.pk).update(taken_by=call.pk)
+        sensitive.note(marks, signal.payload)  # the node may log it, and a validator may quote it
         try:
             questions.load(adapter, signal.payload)
         except Invalid as error:  # it came early, when nobody knew what it must fit

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from runner import registry
+from runner.engine import failures
 from runner.errors import Invalid
 from runner.graph.builder import Graph
 from runner.graph.exceptions import GraphError
@@ -84,3 +85,5 @@ def _problems(graph: Graph[Any], point: Point, version: int) -> Iterator[str]:
         yield f"refuses the stored state ({Invalid.from_validation(error)})"
     except GraphError as error:
         yield f"cannot upgrade the state ({error})"
+    except Exception as error:  # Pydantic lets a validator's own mistakes through
+        yield f"refuses the stored state ({failures.describe(error)})"

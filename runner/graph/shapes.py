@@ -21,7 +21,8 @@ def rebuilt_fields(model: type[BaseModel]) -> set[str]:
 
 def open_lists(model: type[BaseModel]) -> set[str]:
     """Lists that are valid, and are stored, item by item: neither their length nor another field has a say."""
-    schemas = {name: field["schema"] for name, field in _independent_fields(model).items()}
+    fields = _independent_fields(model).items()
+    schemas = {name: field["schema"] for name, field in fields if not field.get("serialization_exclude_if")}
     bare = {name: schema["schema"] if _is_only(schema, "default") else schema for name, schema in schemas.items()}
     return {name for name, schema in bare.items() if _is_only(schema, "list")}
 

@@ -1,6 +1,7 @@
 """Tools: observations, which are safe to repeat, and effects, which change the world."""
 
 import inspect
+import re
 from collections.abc import Callable, Coroutine, Mapping
 from datetime import timedelta
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar, overload
@@ -18,6 +19,7 @@ Span = timedelta | float  # a number is seconds
 
 DEFAULT_TIMEOUT = timedelta(seconds=60)
 DEFAULT_RETRIES = 3
+_VERSION = re.compile(r"\.v(\d+)\.")  # in the source of a hosted agent's tool
 _by_source: dict[str, "Tool[..., Any]"] = {}
 
 
@@ -126,10 +128,15 @@ def loaded_tools() -> list[Tool[..., Any]]:
 
 
 def find_tool(source: str) -> Tool[..., Any] | None:
-    """The loaded tool that a journal entry came from. One that has moved is found by its name, if that is unique."""
+    """The loaded tool that a journal entry came from, or the same of its agent's highest version.
+
+    One that has moved is found by its name, if that is unique.
+    """
     if tool := _by_source.get(source):
         return tool
     namesakes = [tool for tool in _by_source.values() if tool.name == source.split(":", 2)[-1]]
+    if heirs := [tool for tool in namesakes if _VERSION.sub(".", tool.source) == _VERSION.sub(".", source)]:
+        return max(heirs, key=lambda tool: [int(number) for number in _VERSION.findall(tool.source)])
     return namesakes[0] if len(namesakes) == 1 else None
 
 

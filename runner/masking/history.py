@@ -60,8 +60,7 @@ def masks_of(runs: Collection[Run]) -> dict[UUID, Mask]:
     masks = {run.pk: Mask() for run in runs}
     heirs: dict[UUID, list[tuple[Mask, Marks]]] = defaultdict(list)
     for run, source in _sources(runs):
-        marks = state_marks(source)
-        heirs[source.pk].append((masks[run.pk], state_marks(run) if marks is EVERYTHING else marks))
+        heirs[source.pk].append((masks[run.pk], _inherited_marks(run, source)))
     marked = [run_id for run_id, found in heirs.items() if any(marks for _, marks in found)]
     for run_id, changes in _checkpoints(marked, {marks for found in heirs.values() for _, marks in found}):
         for mask, marks in heirs[run_id]:
@@ -77,6 +76,15 @@ def masks_of(runs: Collection[Run]) -> dict[UUID, Mask]:
         for mask, _ in heirs[run_id]:
             mask.learn(marks, value)
     return masks
+
+
+def _inherited_marks(run: Run, source: Run) -> Marks:
+    """Of `source`'s state. If its version has gone, `run`'s stands in, with any marked fields that it has lost."""
+    marks, graph = state_marks(source), registry.loaded().get((run.graph, run.version))
+    if marks is not EVERYTHING or graph is None:
+        return marks
+    lost = [name for name in source.sensitive_fields if name not in graph.sensitive_fields]
+    return sensitive.marks_of(graph.state.model, graph.input, also=lost)
 
 
 def _checkpoints(run_ids: list[UUID], marks: Collection[Marks]) -> Iterable[tuple[UUID, Changes]]:

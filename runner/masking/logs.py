@@ -1,12 +1,14 @@
 """Masking what is logged while a run is being advanced."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from uuid import UUID
 
-from django.db import connection, transaction
+from django.db import connection, connections, transaction
 
 from runner.graph import sensitive
 from runner.graph.encoding import Json
@@ -34,8 +36,22 @@ class _Watch:
         if recall:
             # Logging must neither raise nor spoil its caller's transaction.
             with suppress(Exception), transaction.atomic() if connection.in_atomic_block else nullcontext():
-                self.recalled, recall = recall(), None
+                self.recalled, recall = _off_the_loop(recall), None
             self.recall = recall
+
+
+def _off_the_loop(recall: Callable[[], Mask]) -> Mask:
+    """Django refuses a query from async code, such as an `async def` tool that logs."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            recalled = thread.submit(recall)
+            thread.submit(connections.close_all)
+        return recalled.result()
+    return recall()
 
 
 _watch: ContextVar[_Watch | None] = ContextVar("log_watch", default=None)

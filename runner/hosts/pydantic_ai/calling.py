@@ -13,7 +13,7 @@ from pydantic_ai.exceptions import CallDeferred
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from runner import Action, Call, NotApproved, Refused
-from runner.hosts.pydantic_ai import setbacks, stored
+from runner.hosts.pydantic_ai import edits, setbacks, stored
 from runner.hosts.pydantic_ai.capability import Journalling, denial
 
 _DEFERRED = {"kind": "call-deferred"}
@@ -52,14 +52,18 @@ class JournalledToolset(WrapperToolset[Any]):
             action, ctx = decision.action, replace(ctx, tool_call_approved=True)
 
         async def work(call: Call, signed: dict[str, Any]) -> Any:
-            edits = {key: value for key, value in signed.items() if value != asked.args.get(key)}
+            changed = {key: value for key, value in signed.items() if value != asked.args.get(key)}
             tokens, cost = ctx.usage.total_tokens, ctx.usage.cost or 0
             try:
                 with setbacks.as_refusals(is_effect=action.tool.kind == "effect"):
-                    check = edits and tool.args_validator_func
-                    if check and inspect.isawaitable(checked := check(ctx, **tool_args | edits)):
+                    args = tool_args | {
+                        key: value if toolbox.is_typed(name, key) else edits.like(tool_args.get(key), value)
+                        for key, value in changed.items()
+                    }
+                    check = changed and tool.args_validator_func
+                    if check and inspect.isawaitable(checked := check(ctx, **args)):
                         await checked
-                    return await self.wrapped.call_tool(name, tool_args | edits, ctx, tool)
+                    return await self.wrapped.call_tool(name, args, ctx, tool)
             except CallDeferred:
                 return _DEFERRED
             finally:  # what another agent used, if the tool gave it `usage=ctx.usage`
@@ -79,7 +83,7 @@ class JournalledToolset(WrapperToolset[Any]):
 def _with_edits(result: Any, asked: Action[Any], signed: Action[Any]) -> ToolReturn[Any]:
     """Or the model would report the amount that it asked for as the one that was paid."""
     changed = [name for name, value in signed.args.items() if value != asked.args.get(name)]
-    edits = ", ".join(f"{name} from {asked.stored.get(name)} to {signed.stored[name]}" for name in changed)
+    listed = ", ".join(f"{name} from {asked.stored.get(name)} to {signed.stored[name]}" for name in changed)
     whole = result if isinstance(result, ToolReturn) else ToolReturn(result)
     more: list[Any] = [whole.content] if isinstance(whole.content, str) else list(whole.content or [])
-    return replace(whole, content=[*more, f"Before `{asked.tool.name}` ran, a reviewer changed {edits}."])
+    return replace(whole, content=[*more, f"Before `{asked.tool.name}` ran, a reviewer changed {listed}."])

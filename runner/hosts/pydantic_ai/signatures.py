@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter
@@ -48,8 +49,9 @@ def _renamed(toolset: WrapperToolset[Any], name: str) -> str:
 
 
 def _hints(tool: AgentTool[Any]) -> Hints:
+    annotated = tool.function.func if isinstance(tool.function, partial) else tool.function
     try:
-        hints = get_type_hints(tool.function, include_extras=True)
+        hints = get_type_hints(annotated, include_extras=True)
     except (NameError, TypeError):
         hints = {}
     parameters = list(inspect.signature(tool.function).parameters.values())[bool(tool.takes_ctx) :]

@@ -10,7 +10,7 @@ from runner.graph.actions import Action, Call
 from runner.graph.exceptions import GraphError
 from runner.graph.rules import Rule, Verdict
 from runner.graph.tools import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Span, Tool
-from runner.hosts.pydantic_ai import outputs, signatures
+from runner.hosts.pydantic_ai import edits, outputs, signatures
 from runner.hosts.pydantic_ai.asking import ask_model
 from runner.hosts.pydantic_ai.bridge import do_work
 
@@ -71,6 +71,9 @@ class Toolbox:
     def has_rule(self, name: str) -> bool:
         return name in self._declared and self._declared[name].approval is not None
 
+    def is_typed(self, name: str, argument: str) -> bool:
+        return self._hints.get(name, {}).get(argument, Any) is not Any
+
     def action(self, name: str, args: Mapping[str, Any], *, gated: bool) -> Action[Any]:
         tool = self._tools.get((name, gated)) or self._tools.setdefault((name, gated), self._make(name, gated))
         return tool.restore(tool.signature.store(**args))
@@ -85,6 +88,7 @@ class Toolbox:
         function.__qualname__ = f"{self._home}.{'gated' if gated else 'free'}"  # what finds it from the journal
         rule = replace(self._rule, editable={key: test for key, test in self._rule.editable.items() if key in hints})
         kind, approval = ("effect", declared.approval or rule) if gated else (declared.kind, declared.approval)
+        approval = edits.fitted(approval, hints) if isinstance(approval, Rule) else approval
         tool: Tool[..., Any] = Tool(kind, function, name=name, approval=approval, **declared.options)
         tool.signature = signatures.OpenSignature(name, function, hints.get("return", Any))
         tool.reconciler, tool.describer = declared.reconcile, declared.describe

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from django.core.management import call_command
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from runner import END, START, Graph, GraphError, Rule, Sensitive, effect, engine, registry, runs, stranding, traces
 from runner.errors import Conflict
@@ -194,17 +194,35 @@ def test_stranded_lists_what_the_code_could_not_take_up_and_changes_nothing(harn
 
 
 def test_stranded_sees_a_tool_whose_arguments_have_changed():
-    def wire(call, amount: int) -> None: ...
+    def remit(call, amount: int) -> None: ...
 
-    first = effect(approval=Rule("finance"))(wire)
+    first = effect(approval=Rule("finance"))(remit)
     harness = Harness(line(lambda state, ctx: ctx.run(first(1))))
     harness.start()
     harness.drain()
     assert list(stranding.stranded()) == []
 
-    def wire(call, amount: int, fee: int = 0) -> None: ...
+    def remit(call, amount: int, fee: int = 0) -> None: ...
 
-    effect(approval=Rule("finance"))(wire)
+    effect(approval=Rule("finance"))(remit)
     assert [reason for _, reason in stranding.stranded()] == [
-        "It has asked for `wire`, which now takes other arguments."
+        "It has asked for `remit`, which now takes other arguments."
     ]
+
+
+def test_a_validator_that_trips_over_the_old_state_holds_the_run_and_is_listed(harness, run):
+    class Fussy(Old):
+        receipt: Annotated[str, AfterValidator(lambda text: text and {"paid": text}[text])] = ""
+
+    deploy(harness, line(*harness.graph.nodes.values(), state=Fussy))
+    assert ["KeyError: 'none yet'" in reason for _, reason in stranding.stranded()] == [True]
+    approve(harness)
+    assert (run.stop_reason, amounts(harness)) == ("diverged", [])
+
+
+def test_copies_of_a_field_that_an_upgrade_drops_stay_masked_in_the_thread_and_in_a_fork(harness, run):
+    approve(harness)
+    deploy(harness, version(2, lambda state: {"receipt": f"Card {state['card']}"}))
+    following = harness.start(thread="maya").row
+    fork = runs.fork(run.id, by=harness.member("operator"), step=1)
+    assert [traces.state(each)["receipt"] for each in (following, fork)] == ["Card [masked]"] * 2

@@ -91,6 +91,11 @@ def test_a_list_cannot_grow_past_its_limit_or_take_a_wrong_item():
             StateSchema(holding(annotation)).merge({"items": [1, 2]}, [("node", {"items": [item]})])
 
 
+def test_a_list_that_is_left_out_while_empty_outlasts_a_step_that_adds_nothing():
+    schema = StateSchema(holding(Annotated[list[int], append, Field(exclude_if=lambda items: not items)]))
+    assert schema.merge({"items": [1]}, [("node", {})]) == {"items": [1]}
+
+
 def test_merging_validates_only_the_new_items():
     seen = []
     schema = StateSchema(
@@ -105,6 +110,7 @@ def test_merging_validates_only_the_new_items():
     [
         (list[Message], "tags", lambda item: item.tags),
         (list[Any], "tags", lambda item: item["tags"]),
+        (list, "tags", lambda item: item["tags"]),
         (list[dict], "tags", lambda item: item["tags"]),
         (list[dict[str, list[str]]], "tags", lambda item: item["tags"]),
         (list[Loose], "tags", lambda item: item.tags),

@@ -1,5 +1,6 @@
 import io
 import logging
+from datetime import timedelta
 from typing import Annotated
 
 import pytest
@@ -7,11 +8,11 @@ from django.core.management import call_command
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from console.models import Token
 from console.monitoring.spans import shaping
-from runner import Sensitive, registry, runs, traces
+from runner import Sensitive, observation, registry, runs, traces
 from runner.graph import tools
 from runner.masking import MASK, LogFilter
 from runner.testing import Harness
@@ -79,6 +80,48 @@ def test_logs_are_masked_with_their_tracebacks_and_with_values_from_before_a_wai
     lines = ("Opening the vault for", "Wiring", f"KeyError: 'Use {MASK} and ring", "ValueError: Bad card")
     assert [words for words in lines if f"{words} {MASK}" not in log.getvalue()] == []
     assert not leaks(log.getvalue())
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_async_tool_s_log_is_masked_with_values_from_before_a_wait(log):
+    @observation
+    async def chatter(call, text: str) -> None:
+        logging.getLogger("careless").warning("Using %s", text)
+
+    def keep(state, ctx):
+        return {"value": ctx.run(observation(name="vault")(fetch)())}
+
+    def fetch(call) -> Annotated[str, Sensitive]:
+        return TOKEN
+
+    def use(state, ctx):
+        ctx.sleep(timedelta(seconds=1))
+        ctx.run(chatter(state.value))
+
+    harness = Harness(line(keep, use))
+    harness.start()
+    harness.drain()
+    harness.advance(timedelta(seconds=2))
+    assert f"Using {MASK}" in log.getvalue()
+
+
+def test_a_signal_s_marked_values_are_masked_in_logs_and_in_the_alert_about_a_bad_one(db, log):
+    def british(iban):
+        assert iban.startswith("GB"), f"{iban} is foreign"
+        return iban
+
+    def listen(state, ctx):
+        logging.getLogger("careless").warning(
+            "Got %s", ctx.wait("iban", Annotated[str, Sensitive, AfterValidator(british)])
+        )
+
+    harness = Harness(line(listen))
+    run = harness.start()
+    for iban in ("DE89370400", IBAN):
+        harness.signal(run, "iban", iban)
+    harness.drain()
+    assert f"{MASK} is foreign" in run.row.alerts.get().message
+    assert f"Got {MASK}" in log.getvalue()
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,18 @@
 from datetime import timedelta
 from decimal import Decimal
+from functools import partial
+from typing import Annotated
 
 import pytest
 from pydantic_ai import Agent, ApprovalRequired, CombinedToolset, FunctionToolset, ModelRetry, RunContext, Tool
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, HandleDeferredToolCalls
 
-from runner import Allow, Deny, Rule, at_most, switches
+from runner import Allow, Deny, Rule, Sensitive, at_most, registry, stranding, switches, traces
+from runner.errors import Invalid
 from runner.graph import tools
-from runner.hosts.pydantic_ai import as_effect
+from runner.hosts.pydantic_ai import as_effect, host
+from runner.hosts.pydantic_ai.asking import ask_model
+from runner.masking import MASK
 from runner.tickets import showing
 from tests.support.scripted_model import Script, started
 
@@ -197,3 +202,49 @@ def test_a_switch_holds_the_agent(target):
     switches.turn_on(harness.tenant, target, by=operator, reason="Checked.")
     harness.drain()
     assert (run.stop_reason, paid) == ("success", [10])
+
+
+@pytest.mark.parametrize("edited", ["80", 80])
+@pytest.mark.parametrize("kind", [Decimal, int])
+def test_an_edit_of_a_tool_listed_in_a_run_is_compared_as_a_number_and_keeps_its_type(kind, edited):
+    paid = []
+
+    def refund(order: str, amount: kind) -> None:
+        paid.append(amount * 100)
+
+    toolset = FunctionToolset([refund])
+    harness, _ = started(Agent(Script(refund_of(200), "Done."), toolsets=[lambda ctx: toolset]), tools=EDITABLE)
+    for refused in ("1000", "lots", "NaN", True, None):
+        with pytest.raises(Invalid, match="does not let a reviewer change amount"):
+            harness.decide(args={"amount": refused})
+    harness.decide(args={"amount": edited})
+    harness.drain()
+    assert [(amount, type(amount)) for amount in paid] == [(8000, kind)]
+
+
+def test_a_partly_applied_tool_keeps_its_types_and_its_marks():
+    def refund(bank, order: Annotated[str, Sensitive], amount: Decimal) -> None:
+        bank.append(amount)
+
+    bound = partial(refund, paid := [])
+    bound.__name__ = bound.__qualname__ = "refund"
+    harness, run = started(Agent(Script(refund_of(100), "Done."), tools=[bound]), tools=EDITABLE)
+    harness.decide(args={"amount": "80"})
+    harness.drain()
+    assert (paid, traces.call(run.row.calls.get(kind="effect")).args["order"]) == ([80], MASK)
+
+
+def test_an_open_ticket_survives_a_new_version_of_the_agent(monkeypatch):
+    monkeypatch.setattr(tools, "_by_source", {ask_model.source: ask_model})
+    agent, paid = refunder(refund_of(100))
+    harness, run = started(agent, tools=EDITABLE)
+    monkeypatch.setattr(tools, "_by_source", {ask_model.source: ask_model})
+    registry._registered.clear()
+    harness.graph = host(agent, name="support", role="finance", tools=EDITABLE, version=2)
+    harness.graph.upgrade(from_version=1)(lambda state: state)
+    registry.register(harness.graph)
+    assert list(stranding.stranded()) == []
+    assert traces.call(run.tickets[0].call).args["amount"] == "100"
+    harness.decide(args={"amount": "80"})
+    harness.drain()
+    assert (run.stop_reason, run.row.version, paid, len(agent.model.asked)) == ("success", 2, [80], 2)

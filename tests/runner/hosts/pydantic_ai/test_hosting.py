@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import partial
 
 import pytest
+from django.db import connection
 from pydantic import BaseModel
 from pydantic_ai import Agent, CallDeferred, DeferredToolRequests, RunContext, UsageLimits
 from pydantic_ai.capabilities import ModelFallback, ProcessEventStream
@@ -17,6 +18,7 @@ from runner import Budget, GraphError, Rule, at_most, engine, runs
 from runner.engine import threads
 from runner.hosts.pydantic_ai import as_effect, as_observation, current_call, host
 from runner.models import Run
+from runner.store import pooling
 from runner.testing import Harness
 from tests.support.fake_model import KEY, FakeModel, Reply
 from tests.support.scripted_model import Script, started
@@ -201,3 +203,10 @@ def test_a_fork_stops_at_its_first_effect():
     harness.drain()
     fork.refresh_from_db()
     assert (fork.stop_reason, harness.calls("look")) == ("dry_run", [{"n": 1}, {"n": 2}])
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_plain_tool_runs_on_a_worker_that_pools_connections(monkeypatch):
+    monkeypatch.setattr(pooling, "_pooled", connection.settings_dict)
+    _, run = started(Agent(Script(("look", {"n": 1}), "Done."), tools=[look]))
+    assert (run.stop_reason, run.error) == ("success", "")

@@ -1,0 +1,48 @@
+"""A reviewer's edit of an argument whose type only the running agent knows. The ticket holds it as plain JSON."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from decimal import Decimal, InvalidOperation
+from functools import partial
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_ai.exceptions import ModelRetry
+
+from runner.graph.rules import Rule
+from runner.hosts.pydantic_ai.signatures import Hints
+
+
+def fitted(rule: Rule, hints: Hints) -> Rule:
+    """The rule, for a tool with these arguments."""
+    tests = {name: partial(_allows, test) if hints.get(name) is Any else test for name, test in rule.editable.items()}
+    return replace(rule, editable=tests)
+
+
+def _allows(test: Callable[[Any, Any], bool], proposed: object, edited: object) -> bool:
+    """A decimal is stored as text, and as text "1000" is less than "200"."""
+    if (was := _number(proposed)) is None:
+        return type(edited) is type(proposed) and test(proposed, edited)
+    now = _number(edited)
+    return now is not None and test(was, now)
+
+
+def _number(value: object) -> Decimal | None:
+    try:
+        number = Decimal(str(value))
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() else None
+
+
+def like(proposed: object, edited: Any) -> Any:
+    """The edit in the type that the tool would have been given. As text, `amount * 100` would be 100 copies."""
+    if isinstance(proposed, str) and type(edited) in (int, float):
+        edited = str(edited)
+    try:
+        if type(proposed) in (int, float):  # JSON has one kind of number, so 100 may become 80.5
+            return TypeAdapter(int | float).validate_python(edited)
+        is_plain = proposed is None or type(proposed) in (list, dict)
+        return edited if is_plain else TypeAdapter(type(proposed)).validate_python(edited)
+    except ValidationError:
+        raise ModelRetry(f"A reviewer changed {proposed} to {edited}, which the tool cannot take.") from None
