@@ -3,6 +3,7 @@
 import operator
 import time
 from datetime import timedelta
+from pathlib import Path
 from typing import Annotated, TypedDict
 
 from langgraph.graph import START, StateGraph
@@ -10,6 +11,7 @@ from langgraph.types import interrupt
 
 from runner import current, effect, observation
 from runner.hosts.langgraph import host
+from runner.models import Run
 from tests.durability.staged import note, reach
 
 
@@ -59,3 +61,27 @@ inner = StateGraph(State, output_schema=Reviewed).add_node(review).add_edge(STAR
 builder = StateGraph(State).add_node("inner", inner).add_node(pay).add_edge(START, "inner").add_node(file_it)
 builder.add_conditional_edges("inner", lambda state: ["pay", "file_it"] if state.get("hold") == "pay" else "pay")
 graph = host(builder.compile(), name="hosted", role="finance")
+
+
+@effect
+def gather(call, name: str) -> None:
+    """A slow provider, which answers nobody until the test says so."""
+    note("crowd", name)
+    while not Path("crowd.go").exists():
+        time.sleep(0.1)
+
+
+def query_and_gather(state):
+    Run.objects.exists()
+    current().run(gather(state["name"]))
+
+
+async def gather_in_a_loop(state):
+    current().run(gather(state["name"]))
+
+
+def crowded(name, node):
+    return host(StateGraph(State).add_node("wait", node).add_edge(START, "wait").compile(), name=name, role="finance")
+
+
+crowd, async_crowd = crowded("crowd", query_and_gather), crowded("async_crowd", gather_in_a_loop)

@@ -6,9 +6,10 @@ from collections import defaultdict
 
 import pytest
 
+from console.serving.worker import CONNECTIONS
 from tests.support.programs import eventually, free_port
 
-ENV = {"SIGNOFF_GRAPHS": "tests.durability.hosted:graph", "LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false"}
+ENV = {"SIGNOFF_GRAPHS": ",".join(f"tests.durability.hosted:{name}" for name in ("graph", "crowd", "async_crowd"))}
 
 
 @pytest.fixture(scope="module")
@@ -131,3 +132,17 @@ def test_a_frozen_worker_that_wakes_changes_nothing(cluster, rosa):
 
     assert cluster.product.query(stored) == before
     assert len(assert_did_everything_once(cluster, rosa, run_id, asked)) == 3
+
+
+def test_many_runs_share_a_worker_s_few_connections(cluster, rosa):
+    """It replaces the module's workers, so it comes last."""
+    cluster.start_workers(count=1, concurrency=100, PGAPPNAME="crowd", **ENV)
+    graphs, ledger = ["async_crowd", *["crowd"] * (CONNECTIONS + 8)], cluster.folder / "crowd.ledger"
+    run_ids = [rosa.start(graph, {"name": f"run{number}"}) for number, graph in enumerate(graphs)]
+    eventually(lambda: ledger.exists() and len(ledger.read_text().split()) == len(graphs), what="all at the provider")
+    ((connections,),) = cluster.product.query("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'crowd'")
+    (cluster.folder / "crowd.go").touch()
+
+    assert 0 < connections <= CONNECTIONS + 10  # the sweep, its chores and the leases have their own
+    assert {rosa.wait_for(run_id, "done", "failed", "held")["stop_reason"] for run_id in run_ids} == {"success"}
+    assert len(ledger.read_text().split()) == len(graphs)

@@ -95,9 +95,9 @@ class FencedSaver(DjangoSaver):
         if isinstance(error := written.get(ERROR), Halt):
             self._halts[self.shelf(config).namespace] = error
         if ERROR in written and (isinstance(error, Halt) or HANDLED not in written):
-            # LangGraph takes a task with any output for finished, even one whose router then failed.
-            writes = [write for write in writes if write[0] == RESUME]
-        super()._put_writes(config, writes, task_id, task_path)
+            return  # LangGraph takes a task with any output for finished, even one whose router then failed
+        # Answers are in the journal.
+        super()._put_writes(config, [write for write in writes if write[0] != RESUME], task_id, task_path)
 
 
 def _stored_as(run: Run) -> str:

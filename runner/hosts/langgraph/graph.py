@@ -18,7 +18,7 @@ from runner.engine.hosting import Hosted
 from runner.graph.exceptions import GraphError
 from runner.graph.routes import END, End
 from runner.graph.rules import Rule
-from runner.hosts.langgraph import fenced, mirror, outline
+from runner.hosts.langgraph import fenced, mirror, outline, scratchpad
 from runner.hosts.langgraph.guard import Guard
 from runner.hosts.langgraph.payloads import Resume
 from runner.hosts.langgraph.reviews import Reviews
@@ -122,6 +122,7 @@ def host(
     graph.reviews = Reviews(f"{name}.{graph.version}", Rule(role, expires_in=expires_in, signers=signers), resume)
     graph.context = context
     graph.is_asynchronous = any(_coroutines(compiled)) if asynchronous is None else asynchronous
+    scratchpad.install()
     registry.register(graph)
     return graph
 

@@ -1,6 +1,6 @@
 """Stands around each of the hosted graph's own nodes, so that one's halt or failure leaves its siblings to finish."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.types import Interrupt
 
 from runner.engine import failures
 from runner.graph.actions import collecting_effects
@@ -21,7 +22,8 @@ class Tally:
     """What has become of a step's tasks."""
 
     scopes: Scopes
-    answers: dict[str, object] = field(default_factory=dict)  # as given to LangGraph
+    answer: Callable[[Interrupt[Any]], object]
+    taken: set[str] = field(default_factory=set)  # ids of the interrupts that were given their answers
     resting: set[str] = field(default_factory=set)  # ids of tasks that have no reason to run again
     halts: dict[str, Halt] = field(default_factory=dict)
     refusals: dict[str, str] = field(default_factory=dict)  # outcomes of a NotApproved that was not caught
@@ -72,7 +74,5 @@ class Guard(Runnable[Any, Any]):
             elif isinstance(error, NotApproved):
                 step.refusals[task_id] = error.outcome
             else:
-                if not isinstance(error, GraphBubbleUp):
-                    step.answers.clear()  # on a retry, a subgraph's next interrupt would take the last one's answer
                 raise
             raise GraphInterrupt from None

@@ -72,6 +72,8 @@ def plain(value: object) -> Json:
         return encoding.loosely({key: part for key, part in (said | {"tool_calls": calls}).items() if part})
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if isinstance(value, set | frozenset):  # whose order differs between processes
+        return sorted(map(plain, value), key=encoding.dumps)
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, BaseModel):

@@ -9,9 +9,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
-from django.db import connection, connections
+from django.db import connections
 
 from runner.engine import threads
+from runner.store import pooling
 
 T = TypeVar("T")
 
@@ -20,7 +21,6 @@ class Relay:
     def __init__(self) -> None:
         self._owner = threading.current_thread()
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._in_transaction = connection.in_atomic_block  # a test's, whose rows no other connection could see
         self._is_serving = False
         self._mutex = threading.Lock()
 
@@ -31,6 +31,7 @@ class Relay:
         self._is_serving = True
         threading.Thread(target=job, name="signoff-langgraph", daemon=True).start()
         while self._is_serving or not self._jobs.empty():
+            pooling.let_go()  # or runs that wait here could hold every connection that their tools need
             self._jobs.get()()
         return ended.result()
 
@@ -39,6 +40,8 @@ class Relay:
         if threading.current_thread() is self._owner:
             job()
             return future
+        if not _is_in_event_loop():
+            pooling.let_go()
         with self._mutex:
             if not self._is_serving:
                 raise RuntimeError("The step that started this thread is over.")
@@ -47,7 +50,7 @@ class Relay:
 
     def call(self, work: Callable[[], T]) -> T:
         """For work that may be slow, such as a tool, and must not hold up the other branches."""
-        return (self.submit if self._in_transaction else threads.start)(work).result()
+        return self.submit(partial(threads.start, work)).result().result()
 
     def _stop(self) -> None:
         with self._mutex:
@@ -56,6 +59,7 @@ class Relay:
 
 def closing_connections(work: Callable[[], T]) -> T:
     """For a thread that will not last, in which a node may have used the ORM."""
+    pooling.let_go()
     try:
         return work()
     finally:
@@ -64,10 +68,16 @@ def closing_connections(work: Callable[[], T]) -> T:
 
 def tidy_thread() -> None:
     """As a task leaves one of LangGraph's pool threads. An event loop's thread cannot have used the ORM."""
+    if not _is_in_event_loop():
+        connections.close_all()
+
+
+def _is_in_event_loop() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        connections.close_all()
+        return False
+    return True
 
 
 def in_event_loop(work: Callable[[], Awaitable[T]]) -> T:

@@ -1,13 +1,14 @@
 """Interrupts as tickets, and decided tickets as the values to resume with."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
 
 from langgraph.types import Interrupt, PregelTask
 
 from runner.graph import encoding
+from runner.graph.exceptions import GraphError
 from runner.graph.rules import Rule
 from runner.hosts.langgraph import consent, payloads
 from runner.hosts.langgraph.payloads import UNSAYABLE, Item, Resume
@@ -19,13 +20,16 @@ from runner.store.halts import Paused, QuestionRequest, TicketRequest
 from runner.store.journal import Journal, is_new
 from runner.tickets import closing
 
+MARK = "signoff:"  # begins the id of each interrupt that `scratchpad` has seen
+CHANGED = "This is asked again because the agent changed its request after the last decision."
+
 
 @dataclass
 class Standing:
     """Where a step's interrupts stand."""
 
     answers: dict[str, object] = field(default_factory=dict)  # by the interrupt's id
-    answered: list[Call] = field(default_factory=list)
+    answered: dict[str, list[Call]] = field(default_factory=dict)  # likewise
     pauses: list[Paused] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)  # outcomes that the graph cannot be told
 
@@ -35,13 +39,20 @@ class Reviews:
         self._rule, self._resume = rule, resume
         self._tools = {editable: consent.make(graph, rule, is_editable=editable) for editable in (False, True)}
 
-    def standing(self, run: Run, tasks: Sequence[PregelTask], recorded: Sequence[Call]) -> Standing:
+    def standing(
+        self, run: Run, tasks: Sequence[PregelTask], recorded: Sequence[Call], changed: Collection[str] = ()
+    ) -> Standing:
+        """`changed` are the ids of tasks that were to be given an answer, and asked for something else."""
         standing, known = Standing(), {call.pk: call for call in recorded}
         for task, interrupt in [(each, raised) for each in tasks for raised in each.interrupts]:
+            if not interrupt.id.startswith(MARK):
+                raise GraphError(f"Node `{task.name}` raised an interrupt that cannot be answered. Call `interrupt()`.")
             request = payloads.read(interrupt, self._resume)
+            items = request.items
+            if task.id in changed:
+                items = [replace(item, summary=f"{CHANGED} {item.summary}".strip()) for item in items]
             asked = [
-                (self._entry(run, task.name, interrupt, index, item, known), item)
-                for index, item in enumerate(request.items)
+                (self._entry(run, task.name, interrupt, index, item, known), item) for index, item in enumerate(items)
             ]
             if waits := [call for call, _ in asked if call.status != CallStatus.DONE]:
                 standing.pauses.append(Paused(waits, [self._ticket(*pair) for pair in asked if is_new(pair[0])]))
@@ -51,21 +62,23 @@ class Reviews:
                 standing.refusals.append(refused[0].result["outcome"])
             else:
                 standing.answers[interrupt.id] = request.join(said)
-                standing.answered += [call for call, _ in asked]
+                standing.answered[interrupt.id] = [call for call, _ in asked]
         return standing
 
     def _entry(
         self, run: Run, node: str, interrupt: Interrupt[Any], index: int, item: Item, known: dict[UUID, Call]
     ) -> Call:
-        """Bound to the payload as well as the interrupt: one that comes back changed is asked about afresh."""
-        journal, tool = Journal(run, f"{node}/{interrupt.id}/{index}", []), self._tools[item.is_editable]
-        if item.schema is None:
-            call = journal.ask(Kind.APPROVAL, tool.restore(item.args))
-        else:
-            call = journal.ask(Kind.QUESTION, digest=encoding.digest(item.args))
-            call.args = {"question": payloads.headline(item.args) or "The agent needs an answer"}
-        call.node, call.source = node, tool.source
-        return known.get(call.pk, call)
+        """The interrupt's id covers its place and its whole payload. One that was withdrawn is asked afresh."""
+        journal, tool = Journal(run, f"{interrupt.id}/{index}", []), self._tools[item.is_editable]
+        while True:
+            if item.schema is None:
+                call = journal.ask(Kind.APPROVAL, tool.restore(item.args))
+            else:
+                call = journal.ask(Kind.QUESTION, digest=encoding.digest(item.args))
+                call.args = {"question": payloads.headline(item.args) or "The agent needs an answer"}
+            call.node, call.source = node, tool.source
+            if (call := known.get(call.pk, call)).status != CallStatus.CANCELLED:
+                return call
 
     def _ticket(self, call: Call, item: Item) -> TicketRequest | QuestionRequest:
         if item.schema is None:
@@ -89,6 +102,12 @@ def spend(answered: Sequence[Call]) -> None:
     """The run must be locked."""
     for call in answered:
         call.tickets.filter(status=TicketStatus.APPROVED).update(spent_by=call, void="")
+
+
+def pass_over(answered: Sequence[Call]) -> None:
+    """The run must be locked."""
+    for call in answered:
+        call.tickets.filter(status=TicketStatus.APPROVED, spent_by=None).update(void="The agent changed its request.")
 
 
 def withdraw(run: Run, recorded: Sequence[Call]) -> None:

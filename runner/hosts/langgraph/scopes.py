@@ -5,15 +5,17 @@ A scope is named by its place in the step and never by LangGraph's ids, so its c
 
 import itertools
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from typing import Any
 from uuid import UUID
 
+from django.db import connection
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt, ParentCommand
 
@@ -31,6 +33,7 @@ from runner.store.halts import Halt, HandOver, Paused, Stopped, SwitchedOff
 from runner.store.journal import Journal
 from runner.store.leases import Lease
 
+_SUBGRAPHS_PER_CALL = 1_000_000
 _OUTCOMES = {Paused: "paused", GraphInterrupt: "paused", SwitchedOff: "held", HandOver: "handed_over"}
 
 
@@ -42,11 +45,12 @@ class Scope:
     opened_by: UUID
     journal: Journal
     context: NodeContext
+    began: datetime
     tool_calls: frozenset[str] = frozenset()  # the ids of those that its input asks for
     is_traced: bool = True
-    is_re_entered: bool = False
+    subgraphs: Iterator[int] = field(default_factory=itertools.count)  # numbers them, afresh on a retry
     halt: Halt | None = None
-    began: datetime = field(default_factory=clock.now)
+    asked: Counter[str] = field(default_factory=Counter)  # its interrupts, by their digests
     turn: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -63,9 +67,12 @@ class Scopes(BaseCallbackHandler):
         self.used: set[Action[Any]] = set()
 
     def here(self) -> Scope:
-        scope = self._by_run.get(getattr(get_config().get("callbacks"), "parent_run_id", None))
+        return self.of(get_config())
+
+    def of(self, config: RunnableConfig) -> Scope:
+        scope = self._by_run.get(getattr(config.get("callbacks"), "parent_run_id", None))
         if scope is None:
-            raise GraphError("`runner.current()` cannot tell which node this is. Pass the node's `config` on.")
+            raise GraphError("Signoff cannot tell which node this is. Pass the node's `config` on.")
         return scope
 
     def on_chain_start(
@@ -79,14 +86,10 @@ class Scopes(BaseCallbackHandler):
             if parent:
                 nth = "".join(f"{part}/" for part in namespace.split("|")[-2:-1] if part.isdigit())
                 label = f"{parent.label}/{nth}{label}@{about['langgraph_step']}"
-            is_re_entered = label in self._entered
             scope = self._open(label, (*(parent.path if parent else ()), name), namespace, run_id)
-            scope.is_re_entered = is_re_entered
             scope.tool_calls, scope.is_traced = _tool_calls(inputs), name != "__start__"
         elif parent:
             self._by_run[run_id] = parent
-            if parent.is_re_entered:
-                _number_subgraphs_afresh(parent)
 
     def on_tool_start(
         self, serialized: Any, input_str: str, *, run_id: UUID, parent_run_id: UUID | None = None, **more: Any
@@ -95,7 +98,9 @@ class Scopes(BaseCallbackHandler):
         if (parent := self._by_run.get(parent_run_id)) is None:
             return
         if (call_id := more.get("tool_call_id")) in parent.tool_calls:
-            self._open(f"{parent.label}/{call_id}", parent.path, parent.namespace, run_id).is_traced = False
+            scope = self._open(f"{parent.label}/{call_id}", parent.path, parent.namespace, run_id)
+            nth = sorted(parent.tool_calls).index(call_id) + 1
+            scope.is_traced, scope.subgraphs = False, itertools.count(nth * _SUBGRAPHS_PER_CALL)
         else:
             self._by_run[run_id] = parent
 
@@ -125,7 +130,8 @@ class Scopes(BaseCallbackHandler):
         self._entered.add(label)
         own = Journal(run, label, [call for call in recorded if not reviews.is_review(call)])
         context = NodeContext(self.lease, own, self._budget)
-        self._by_run[run_id] = Scope(label, path, namespace, run_id, own, context)
+        began = self.relay.submit(clock.now).result()  # it may query the database, which an event loop must not
+        self._by_run[run_id] = Scope(label, path, namespace, run_id, own, context, began)
         return self._by_run[run_id]
 
     def _close(self, scope: Scope, error: BaseException | None) -> None:
@@ -133,7 +139,8 @@ class Scopes(BaseCallbackHandler):
         tidy_thread()
         if scope.is_traced:
             name, outcome = "/".join(scope.path), _outcome(scope.halt or error)
-            self.lease.note(trace.entry(self.lease.run, "node", name, since=scope.began, outcome=outcome))
+            entry = partial(trace.entry, self.lease.run, "node", name, since=scope.began, outcome=outcome)
+            self.lease.note(self.relay.submit(entry).result())
 
 
 class Current:
@@ -149,6 +156,8 @@ class Current:
 
     def _ask(self, verb: str, /, *args: Any, **options: Any) -> Any:
         scope = self._scopes.here()
+        if connection.in_atomic_block:
+            raise GraphError("The journal commits each call by itself. Use `runner.current()` outside `atomic()`.")
         with scope.turn:
             try:
                 return self._scopes.relay.call(partial(self._do, scope, verb, args, options))
@@ -174,14 +183,6 @@ def _require_whole(scope: Scope) -> None:
     if scope.halt:
         raise scope.halt
     scope.journal.require_all_asked("returned")
-
-
-def _number_subgraphs_afresh(scope: Scope) -> None:
-    """LangGraph numbers a task's subgraphs on through its retries, so each retry would run them again from the top."""
-    place = (var_child_runnable_config.get() or {}).get("configurable", {})
-    if place.get("checkpoint_ns") == scope.namespace:  # as a router starts, the config is not yet the task's
-        object.__setattr__(place["__pregel_scratchpad"], "subgraph_counter", itertools.count().__next__)
-        scope.is_re_entered = False
 
 
 def _tool_calls(state: Any) -> frozenset[str]:

@@ -1,22 +1,24 @@
 """One of LangGraph's supersteps, taken as one of Signoff's steps."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.serde.types import INTERRUPT
-from langgraph.types import Command, StateSnapshot
+from langgraph.types import Interrupt, PregelTask, StateSnapshot
+from langsmith import tracing_context
 
-from runner.engine import stops, switching
+from runner.engine import failures, stops, switching
 from runner.graph import targets
 from runner.graph.context import Context, making_current
 from runner.graph.exceptions import GraphError
 from runner.graph.routes import END, End, Position
 from runner.hosts.langgraph import consent, guard, outline, reviews
 from runner.hosts.langgraph.fenced import FencedSaver
+from runner.hosts.langgraph.payloads import UNSAYABLE
 from runner.hosts.langgraph.relay import Relay, in_event_loop
 from runner.hosts.langgraph.reviews import Standing
 from runner.hosts.langgraph.scopes import Current, Scopes
@@ -39,7 +41,7 @@ class Superstep:
         self.saver = FencedSaver(lease, self.relay, graph.serde)
         self.compiled = copy.copy(graph.compiled)
         self.compiled.checkpointer = self.saver
-        self.tally = guard.Tally(Scopes(lease, self.relay, graph.budget, recorded))
+        self.tally = guard.Tally(Scopes(lease, self.relay, graph.budget, recorded), self._answer)
 
     def begin(self, point: Point) -> Point:
         """Give LangGraph the input, and learn which nodes come first. None has run, so no step is added."""
@@ -64,6 +66,7 @@ class Superstep:
         state, tally = self._state(), self.tally
         standing = self._standing(state)
         while True:
+            asked = state.tasks
             self._run(state, standing)
             if self.saver.held and not (tally.halts or tally.refusals):
                 return self._commit(point, state)
@@ -76,7 +79,7 @@ class Superstep:
                 self.lease.release("handover")
                 return None
             state, self.recorded = self._state(), journal.load(self.lease.run)
-            standing = self._standing(state)
+            standing = self._standing(state, self._changed(asked, standing, state))
             if not standing.answers or ROUTER in tally.halts:
                 return self._stop(point, state, standing)
 
@@ -85,15 +88,39 @@ class Superstep:
         tally, asking = self.tally, [task for task in state.tasks if task.interrupts]
         answered = [task.id for task in asking if any(each.id in standing.answers for each in task.interrupts)]
         tally.resting = {*(task.id for task in asking if task.id not in answered), *tally.halts, *tally.refusals}
-        tally.answers = dict(standing.answers)
         if answered:
-            with self.lease.locked():
-                reviews.spend(standing.answered)
-                # An answer sent twice would also answer the node's next interrupt. So these are forgotten first: after
-                # a crash the task runs with no answer, and shows by interrupting again what it still lacks.
+            with self.lease.locked():  # forgotten, so that each task shows by interrupting again what it still lacks
                 for task_id in answered:
                     self.saver.put_writes(state.config, [(INTERRUPT, ())], task_id)
-        self._invoke(Command(resume=tally.answers) if answered else None, interrupt_after=list(self.graph.nodes))
+        self._invoke(None, interrupt_after=list(self.graph.nodes))
+
+    def _answer(self, asked: Interrupt[Any]) -> object:
+        """What a node's `interrupt()` returns, or `UNSAYABLE` if it must wait. An approval is spent as it is given."""
+        with failures.failing_the_run():
+            task = PregelTask("", "", (), interrupts=(asked,))
+            standing = self.graph.reviews.standing(self.lease.run, [task], self.recorded)
+            if not standing.answers:
+                return UNSAYABLE
+            switching.require_on(self.lease.switched_off, [targets.tool(consent.NAME)])
+            if asked.id not in self.tally.taken:
+                with self.lease.locked():
+                    reviews.spend(standing.answered[asked.id])
+                self.tally.taken.add(asked.id)
+            return standing.answers[asked.id]
+
+    def _changed(self, before: Sequence[PregelTask], standing: Standing, state: StateSnapshot) -> set[str]:
+        """The tasks that have interrupted again and left an answer untaken. Its approval is shown as unused."""
+        asking, untaken = (
+            {task.id for task in state.tasks if task.interrupts},
+            standing.answers.keys() - self.tally.taken,
+        )
+        left = [
+            (task.id, each.id) for task in before if task.id in asking for each in task.interrupts if each.id in untaken
+        ]
+        for _, interrupt_id in left:
+            with self.lease.locked():
+                reviews.pass_over(standing.answered[interrupt_id])
+        return {task_id for task_id, _ in left}
 
     def _stop(self, point: Point, state: StateSnapshot, standing: Standing) -> Point | None:
         pauses = [halt for halt in self.tally.halts.values() if isinstance(halt, Paused)]
@@ -129,10 +156,10 @@ class Superstep:
         nodes = tuple(dict.fromkeys(state.next))
         return Position(nodes, end=None if nodes else self.graph.end(state.values) or END, routes=tuple(routes))
 
-    def _standing(self, state: StateSnapshot) -> Standing:
+    def _standing(self, state: StateSnapshot, changed: Collection[str] = ()) -> Standing:
         if any(task.interrupts for task in state.tasks):
             switching.require_on(self.lease.switched_off, [targets.tool(consent.NAME)])
-        return self.graph.reviews.standing(self.lease.run, state.tasks, self.recorded)
+        return self.graph.reviews.standing(self.lease.run, state.tasks, self.recorded, changed)
 
     def _withdraw(self, *, but: Sequence[Call]) -> None:
         waiting = [call for call in self.recorded if reviews.is_review(call) and call.status == CallStatus.WAITING]
@@ -144,12 +171,15 @@ class Superstep:
         return self.compiled.get_state(self.saver.root)
 
     def _invoke(self, input: Any, **options: Any) -> None:
-        config = RunnableConfig(configurable=self.saver.root["configurable"], callbacks=[self.tally.scopes])
+        # A node cache is keyed by input alone, so it would give one tenant another's result.
+        place = self.saver.root["configurable"] | {"__pregel_cache": None}
+        config = RunnableConfig(configurable=place, callbacks=[self.tally.scopes])
         # "sync" stores a subgraph's checkpoint before its next node starts.
         options |= {"durability": "sync", "context": self.graph.context}
         token = guard.tally.set(self.tally)
         try:
-            with making_current(cast(Context, Current(self.tally.scopes))):
+            # LangSmith would be sent every tenant's state, unmasked and beyond erasure.
+            with tracing_context(enabled=False), making_current(cast(Context, Current(self.tally.scopes))):
                 if self.graph.is_asynchronous:
                     self.relay.serve(partial(in_event_loop, partial(self.compiled.ainvoke, input, config, **options)))
                 else:

@@ -73,6 +73,20 @@ def test_resume_says_what_the_graph_is_told(decision, emails, no):
     assert (run.stop_reason, len(harness.calls(email))) == ("success", emails)
 
 
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+@pytest.mark.parametrize(
+    ("reads", "resume"),
+    [
+        (lambda answer: answer["approved"], lambda decision: {"approved": decision.approved}),
+        (lambda answer: answer == "yes", lambda decision: "yes" if decision else "no"),
+    ],
+)
+def test_the_manual_s_other_ways_to_read_an_answer(decision, reads, resume):
+    harness, run = started(around(lambda state: {"log": [reads(interrupt("Pay?"))]}), resume=resume)
+    decide(harness, decision)
+    assert run.state.log == [decision == "approve"]
+
+
 @pytest.mark.parametrize("order", [("Pay 10", "Pay 900"), ("Pay 900", "Pay 10")])
 @pytest.mark.parametrize("nested", [False, True])
 def test_of_two_parallel_interrupts_only_the_approved_one_goes_on(order, nested):
@@ -158,20 +172,6 @@ def test_branches_may_wait_for_a_gated_effect_after_their_interrupts():
     for _ in range(4):
         decide(harness, "approve", run.tickets[0])
     assert (run.stop_reason, run.state.log, len(harness.calls(pay))) == ("success", ["paid 2", "paid 1"], 2)
-
-
-def test_an_interrupt_that_comes_back_changed_replaces_its_ticket():
-    prices = iter([100, 150, 150])
-
-    def steady(state):
-        interrupt("Steady?")
-
-    def drifting(state):
-        interrupt(f"Pay {next(prices)}")
-
-    harness, run = started(around(side_by_side(steady, drifting).compile()))
-    decide(harness, "approve", ticket(run, "Steady?"))
-    assert [each.label for each in run.tickets] == ["Pay 150"]
 
 
 class Verdict(BaseModel):

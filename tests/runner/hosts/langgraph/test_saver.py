@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 from django.db.backends.signals import connection_created
+from django.utils.asyncio import async_unsafe
 from langchain_core.runnables.config import ContextThreadPoolExecutor
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
@@ -15,6 +16,7 @@ from runner import runs
 from runner.hosts.langgraph import DjangoSaver, host
 from runner.hosts.langgraph.rows import TABLES
 from runner.models import Run
+from runner.store import clock
 from runner.testing import Harness
 from tests.runner.hosts.langgraph.kit import around, chain, decide, do, email, side_by_side, started
 from tests.support.programs import eventually
@@ -81,6 +83,13 @@ def test_a_worker_that_has_lost_its_lease_writes_nothing(transactional_db, neste
 
     assert (run.status, run.row.step) == ("cancelled", 0)
     assert [table.objects.count() for table in TABLES] == stored
+
+
+def test_an_event_loop_never_reads_the_database_s_clock(db, monkeypatch):
+    monkeypatch.setattr(clock, "RESYNC_SECONDS", -1)
+    monkeypatch.setattr(clock, "_read", async_unsafe(clock._read))  # as it is on PostgreSQL
+    _, run = started(chain(ask), asynchronous=True)
+    assert (run.error, run.stop_reason) == ("", "human_interrupt")
 
 
 @dataclass

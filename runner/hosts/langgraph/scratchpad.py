@@ -1,0 +1,82 @@
+"""Two things that LangGraph matches by position when a task runs again, matched instead by what they are.
+
+It hands a task its answers in order, whatever the task asks this time, and numbers its subgraphs as they start. So a
+node that computes another amount, or a `ToolNode` whose calls start in another order, would be given an approval or a
+checkpoint that was for something else. LangGraph has no hook for this, so the two counters of its scratchpad are
+replaced. Graphs that are not hosted get the real ones. If `interrupt()` ever goes round ours, the run fails.
+"""
+
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from langgraph._internal._scratchpad import PregelScratchpad
+from langgraph.errors import GraphInterrupt
+from langgraph.pregel._loop import PregelLoop
+from langgraph.types import Interrupt, interrupt
+
+from runner.graph import encoding
+from runner.hosts.langgraph import guard, reviews
+from runner.hosts.langgraph.fenced import FencedSaver
+from runner.hosts.langgraph.mirror import plain
+from runner.hosts.langgraph.payloads import UNSAYABLE
+from runner.store.halts import Halt
+
+Locals = Mapping[str, Any]
+_mutex = threading.Lock()  # the calls of a `ToolNode` share a scratchpad
+
+
+def install() -> None:
+    _replace("interrupt_counter", interrupt, lambda given: given["conf"], _place_answer)
+    _replace("subgraph_counter", PregelLoop.__init__, lambda given: given["config"]["configurable"], _number_subgraph)
+
+
+def _replace(
+    name: str,
+    reader: Callable[..., Any],
+    place: Callable[[Locals], Locals],
+    count: Callable[[PregelScratchpad, Locals], int],
+) -> None:
+    """When `reader` reads the counter in a hosted graph, it gets `count`, which is given the reader's variables."""
+    slot = vars(PregelScratchpad)[name]
+
+    def read(pad: PregelScratchpad) -> Any:
+        caller = sys._getframe(1)
+        if caller.f_code is reader.__code__:
+            given = dict(caller.f_locals)
+            if isinstance(place(given).get("__pregel_checkpointer"), FencedSaver):
+                return partial(count, pad, given)
+        return slot.__get__(pad)
+
+    if not isinstance(slot, property):
+        setattr(PregelScratchpad, name, property(read, slot.__set__))
+
+
+def _number_subgraph(pad: PregelScratchpad, given: Locals) -> int:
+    return next(guard.tally.get().scopes.of(given["config"]).subgraphs)
+
+
+def _place_answer(pad: PregelScratchpad, given: Locals) -> int:
+    """The index at which `interrupt()` will find its answer. With none, it is raised under an id of our own."""
+    step = guard.tally.get()
+    scope, payload = step.scopes.here(), plain(given["value"])
+    schema = given["adapter"].json_schema() if given["adapter"] else given["response_schema"]
+    with scope.turn:
+        if scope.halt:
+            raise scope.halt
+        content = encoding.digest([scope.label, payload, schema])
+        scope.asked[content] += 1
+        name = f"{reviews.MARK}{content}.{scope.asked[content]}"
+        asked: Interrupt[Any] = Interrupt(payload, name, response_schema=schema)
+        try:
+            answer = step.scopes.relay.submit(partial(step.answer, asked)).result()
+        except Halt as halt:
+            scope.halt = halt
+            raise
+    if answer is UNSAYABLE:
+        raise GraphInterrupt([asked])
+    with _mutex:
+        pad.resume.append(answer)
+        return len(pad.resume) - 1
