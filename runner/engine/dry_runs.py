@@ -1,4 +1,4 @@
-"""A fork goes as far as its first effect or ticket, and says what that would have been."""
+"""A fork goes as far as its first effect, ticket or wait for a signal, and says what that would have been."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,5 +1,6 @@
 """A hosted Pydantic AI agent, whose tools append each run of their code to the file `NAME.ledger`."""
 
+import os
 from pathlib import Path
 from time import time_ns
 
@@ -7,7 +8,9 @@ from pydantic_ai import Agent, RunContext
 
 from runner.hosts.pydantic_ai import as_effect, as_observation, host
 
-agent = Agent("openai-chat:gpt-4o-mini", instructions=lambda: f"The time is {time_ns()}.", defer_model_check=True)
+# Deferred, a client and its TLS context are made for every turn. Only the workers have a key to make one sooner.
+is_worker = "OPENAI_BASE_URL" in os.environ
+agent = Agent("openai-chat:gpt-4o-mini", instructions=lambda: f"It is {time_ns()}.", defer_model_check=not is_worker)
 
 
 def note(ctx, n):

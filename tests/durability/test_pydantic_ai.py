@@ -84,7 +84,7 @@ def play(cluster, numbers):
         assert not [run for run in ours if run["status"] == "failed" or run["stop_reason"] == "diverged"]
         return all(run["status"] == "done" for run in ours)
 
-    eventually(attend, seconds=900, pause=2)
+    eventually(attend, seconds=900, pause=1)
     return runs
 
 

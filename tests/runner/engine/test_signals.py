@@ -177,6 +177,8 @@ def test_a_fork_ends_at_a_wait():
     fork = runs.fork(run.id, by=harness.member("operator"))
     harness.drain()
     assert type(fork).objects.get(pk=fork.pk).stop_reason == "dry_run"
+    (would,) = fork.trace.get(kind="graph").detail["would"]
+    assert (would["args"], would["verdict"]) == ({"signal": "parcel"}, "")  # no policy was asked
 
 
 def test_a_scenario_can_send_a_signal():
