@@ -35,6 +35,7 @@ COMMANDS = {
     "switch": "Switch a graph, node, route or tool off or on",
     "gate": "Run the graphs' eval scenarios, as a release gate",
     "stranded": "List the open runs that this code could not take up",
+    "restored": "Make a database that was restored from a backup safe to pay from",
     "audit": "Verify or export the audit log",
     "purge": "Erase runs' content",
 }

@@ -11,6 +11,7 @@ from kombu.exceptions import OperationalError as BrokerError
 
 REPEAT_SECONDS = 60
 _BROKER_ERRORS = (redis.RedisError, BrokerError)
+_RETRYING = ("signoff.worker", "signoff.wakeups", "signoff.probes")  # several times a second
 
 logger = logging.getLogger("signoff.broker")
 
@@ -38,27 +39,37 @@ def check_broker() -> None:
 
 
 class OutageFilter(logging.Filter):
-    """Rewords what Django and Celery log of an outage. Of the broker's, it lets one line a minute through."""
+    """Rewords what Django and Celery log of an outage, and lets each such line through once a minute."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._quiet_until = 0.0
+        self._quiet_until: dict[str, float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        arguments = record.args if isinstance(record.args, tuple) else ()
-        error = record.exc_info[1] if record.exc_info else None
-        if error and record.name.startswith("django.") and is_database(error):
-            _reword(record, f"Could not answer a request, since the database is away: {first_line(error)}")
-        elif record.name.startswith(("celery.", "kombu.", "signoff.broker")):
-            cause = next((each for each in (error, *arguments) if isinstance(each, _BROKER_ERRORS)), None)
-            if cause and time.monotonic() < self._quiet_until:
-                return False
-            if cause:
-                self._quiet_until = time.monotonic() + REPEAT_SECONDS
-                place = urlsplit(settings.REDIS_URL).netloc.rpartition("@")[2]
-                said = f"Redis at {place} (REDIS_URL) cannot be used: {first_line(cause).rstrip('.')}."
-                _reword(record, f"{said} Requests and decisions are saved, and runs go on when it is back.")
+        kind = _outage(record)
+        if kind is None:
+            return True
+        if time.monotonic() < self._quiet_until.get(kind, 0):
+            return False
+        self._quiet_until[kind] = time.monotonic() + REPEAT_SECONDS
         return True
+
+
+def _outage(record: logging.LogRecord) -> str | None:
+    """What the record's repeats have in common, if it tells of an outage."""
+    error = record.exc_info[1] if record.exc_info else None
+    if error and record.name.startswith("django.") and is_database(error):
+        _reword(record, f"Could not answer a request, since the database is away: {first_line(error)}")
+        return "database"
+    if record.name.startswith(("celery.", "kombu.", logger.name)):
+        arguments = record.args if isinstance(record.args, tuple) else ()
+        if cause := next((each for each in (error, *arguments) if isinstance(each, _BROKER_ERRORS)), None):
+            place = urlsplit(settings.REDIS_URL).netloc.rpartition("@")[2]
+            said = f"Redis at {place} (REDIS_URL) cannot be used: {first_line(cause).rstrip('.')}."
+            _reword(record, f"{said} Requests and decisions are saved, and runs go on when it is back.")
+            return "broker"
+    is_retried = record.name in _RETRYING and record.levelno == logging.WARNING and not error
+    return str(record.msg) if is_retried and " is away" in str(record.msg) else None
 
 
 def _reword(record: logging.LogRecord, message: str) -> None:

@@ -23,7 +23,7 @@ class Problem(Schema):
 
 
 def responses(success: dict[int, Any], *refusals: int) -> dict[int, Any]:
-    return success | dict.fromkeys((401, 422, 429, *refusals), Problem)
+    return success | dict.fromkeys((401, 422, 429, 503, *refusals), Problem)
 
 
 class StrictParser(Parser):

@@ -27,11 +27,17 @@ for name, roles in {roles!r}.items():
 
 
 class Process:
-    def __init__(self, command, env, log):
+    def __init__(self, command, env, log, user=None):
         self.log = log
         with log.open("w") as output:
             self.popen = subprocess.Popen(
-                command, env=env, cwd=log.parent, stdout=output, stderr=subprocess.STDOUT, start_new_session=True
+                command,
+                env=env,
+                cwd=log.parent,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                user=user,
             )
 
     def output(self):
