@@ -22,7 +22,7 @@ MEANINGS = {
     "retry": "A call failed, and will be tried again.",
     "signal": "It waits for a signal from outside.",
     "success": "It reached the end of its graph.",
-    "dry_run": "It stopped short of its first effect or ticket.",
+    "dry_run": "It stopped short of its first effect, ticket or wait for a signal.",
     "cancelled": "An operator cancelled it.",
     "expired": "Nobody decided in time.",
 }

@@ -127,7 +127,11 @@ def _fields_of(form: Any) -> dict[str, object]:
     if issubclass(form, BaseModel):
         if not form.__pydantic_complete__:
             form.model_rebuild(raise_errors=False)
-        return {name: field.rebuild_annotation() for name, field in form.model_fields.items()}
+        fields = form.model_fields.items()  # a hosted agent's results are stored by alias, as its model sees them
+        aliased = {
+            field.serialization_alias: field.rebuild_annotation() for _, field in fields if field.serialization_alias
+        }
+        return aliased | {name: field.rebuild_annotation() for name, field in fields}
     if dataclasses.is_dataclass(form) or issubclass(form, dict | tuple):  # also a TypedDict or a NamedTuple
         try:
             return get_type_hints(form, include_extras=True)

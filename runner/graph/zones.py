@@ -4,8 +4,9 @@ So a stored state lists its zoned times beside its fields, as `{"$zones": {field
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import is_dataclass
 from datetime import datetime
-from typing import get_args
+from typing import get_args, get_type_hints
 from zoneinfo import ZoneInfo
 
 from pydantic import AwareDatetime, BaseModel
@@ -21,6 +22,11 @@ def may_hold_times(annotation: object, seen: tuple[object, ...] = ()) -> bool:
     inner: Sequence[object] = get_args(annotation)
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         inner = [field.annotation for field in annotation.model_fields.values()]
+    elif isinstance(annotation, type) and (is_dataclass(annotation) or issubclass(annotation, dict | tuple)):
+        try:  # also a TypedDict or a NamedTuple
+            inner = list(get_type_hints(annotation).values())
+        except NameError:
+            return True
     return annotation not in seen and any(may_hold_times(part, (*seen, annotation)) for part in inner)
 
 

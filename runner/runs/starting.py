@@ -185,6 +185,8 @@ def first_state(graph: Graph[Any], request: BaseModel, run: Run) -> Stored:
         return graph.state.merge(inherited, [(START, {name: values[name] for name in request.model_fields_set})])
     except ValidationError as error:
         raise Invalid.from_validation(error) from None
+    except GraphError as error:
+        raise Invalid(f"The input does not go with the state of thread {run.thread!r}. {error}") from None
 
 
 def _inherited(graph: Graph[Any], last: Run) -> Stored:

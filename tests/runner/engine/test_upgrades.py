@@ -5,10 +5,24 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from django.core.management import call_command
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, Field
 
-from runner import END, START, Graph, GraphError, Rule, Sensitive, effect, engine, registry, runs, stranding, traces
-from runner.errors import Conflict
+from runner import (
+    END,
+    START,
+    Graph,
+    GraphError,
+    Rule,
+    Sensitive,
+    append,
+    effect,
+    engine,
+    registry,
+    runs,
+    stranding,
+    traces,
+)
+from runner.errors import Conflict, Invalid
 from runner.models import Run, Worker
 from runner.store import clock
 from runner.testing import Harness
@@ -226,3 +240,14 @@ def test_copies_of_a_field_that_an_upgrade_drops_stay_masked_in_the_thread_and_i
     following = harness.start(thread="maya").row
     fork = runs.fork(run.id, by=harness.member("operator"), step=1)
     assert [traces.state(each)["receipt"] for each in (following, fork)] == ["Card [masked]"] * 2
+
+
+def test_input_that_does_not_go_with_its_thread_s_state_is_refused():
+    class Chat(BaseModel):
+        said: Annotated[list[str], append, Field(max_length=1)] = []
+
+    harness = Harness(line(lambda state, ctx: None, state=Chat))
+    harness.start({"said": ["a"]}, thread="t")
+    harness.drain()
+    with pytest.raises(Invalid, match="said: List should have at most 1"):
+        harness.start({"said": ["b"]}, thread="t")

@@ -4,17 +4,18 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
+from typing import Annotated
 
 import pytest
 from django.db import connection
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from pydantic_ai import Agent, CallDeferred, DeferredToolRequests, RunContext, UsageLimits
 from pydantic_ai.capabilities import ModelFallback, ProcessEventStream
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.models.test import TestModel as Sampler
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from runner import Budget, GraphError, Rule, at_most, engine, runs
+from runner import Budget, GraphError, Rule, Sensitive, at_most, engine, runs, traces
 from runner.engine import threads
 from runner.hosts.pydantic_ai import as_effect, as_observation, current_call, host
 from runner.models import Run
@@ -210,3 +211,14 @@ def test_a_plain_tool_runs_on_a_worker_that_pools_connections(monkeypatch):
     monkeypatch.setattr(pooling, "_pooled", connection.settings_dict)
     _, run = started(Agent(Script(("look", {"n": 1}), "Done."), tools=[look]))
     assert (run.stop_reason, run.error) == ("success", "")
+
+
+def test_a_marked_field_of_a_result_is_masked_under_its_alias():
+    class Payee(BaseModel):
+        account: Annotated[str, Sensitive, Field(serialization_alias="IBAN")]
+
+    def find() -> Payee:
+        return Payee(account="GB29NWBK6016")
+
+    _, run = started(Agent(Script(("find", {}), "Done."), tools=[find]))
+    assert "{'IBAN': '[masked]'}" in str(traces.state(run.row))
