@@ -1,6 +1,6 @@
 """Refunds go through while workers are killed and frozen, and Redis and PostgreSQL crash.
 
-    python -m tests.durability.soak [--refunds 1000] [--faults 100] [--provider keys] [--seed 1]
+    python -m tests.durability.soak [--refunds 1000] [--faults 100] [--provider keys] [--concurrency 4] [--seed 1]
 
 Everything is counted from the providers' ledgers. The exit code is 1 if any guarantee was broken.
 """
@@ -158,11 +158,12 @@ def main():
     parser.add_argument("--refunds", type=int, default=1000)
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--provider", choices=["keys", "look-up", "neither"], default="keys")
+    parser.add_argument("--concurrency", type=int, default=4, help="above 8, each worker pools its connections")
     parser.add_argument("--seed", type=int, default=1)
     options, began = parser.parse_args(), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="signoff-soak-"))
     with Cluster(folder, fsync=True) as cluster:
-        cluster.start_workers(count=3, provider=options.provider)
+        cluster.start_workers(count=3, concurrency=options.concurrency, provider=options.provider)
         figures = Soak(cluster, options.refunds, options.seed).go(options.faults)
     for name, figure in (figures | {"seconds": round(time.monotonic() - began), "logs": folder}).items():
         print(f"{name}: {figure}")
