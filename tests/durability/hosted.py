@@ -63,7 +63,7 @@ builder.add_conditional_edges("inner", lambda state: ["pay", "file_it"] if state
 graph = host(builder.compile(), name="hosted", role="finance")
 
 
-@effect
+@effect(timeout=600)
 def gather(call, name: str) -> None:
     """A slow provider, which answers nobody until the test says so."""
     note("crowd", name)

@@ -64,8 +64,8 @@ class Guard(Runnable[Any, Any]):
                             "A hosted subgraph needs checkpoints. Leave out `checkpointer=False`."
                         ) from None
                     raise
-                if scope.halt:
-                    raise scope.halt
+                if stop := scope.halt or scope.interrupt:
+                    raise stop
                 for action in set(built) - step.scopes.used:
                     raise GraphError(f"Node `{scope.label}` built {action!r} and never ran it. Pass it to `run`.")
         except BaseException as error:

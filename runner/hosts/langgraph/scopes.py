@@ -50,6 +50,7 @@ class Scope:
     is_traced: bool = True
     subgraphs: Iterator[int] = field(default_factory=itertools.count)  # numbers them, afresh on a retry
     halt: Halt | None = None
+    interrupt: GraphInterrupt | None = None  # which a node's `except Exception` catches
     asked: Counter[str] = field(default_factory=Counter)  # its interrupts, by their digests
     turn: threading.Lock = field(default_factory=threading.Lock)
 
@@ -168,8 +169,8 @@ class Current:
                 self._scopes.used |= scope.context.used
 
     def _do(self, scope: Scope, verb: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
-        if scope.halt:
-            raise scope.halt
+        if stop := scope.halt or scope.interrupt:
+            raise stop
         if verb == "run" and scope.label != scope.path[0]:  # the engine looks for a switch under the label
             run = self._scopes.lease.run
             with failures.failing_the_run():
@@ -179,9 +180,9 @@ class Current:
 
 
 def _require_whole(scope: Scope) -> None:
-    """After a node and its router. A halt counts even if they swallowed it."""
-    if scope.halt:
-        raise scope.halt
+    """After a node and its router. A halt or an interrupt counts even if they swallowed it."""
+    if stop := scope.halt or scope.interrupt:
+        raise stop
     scope.journal.require_all_asked("returned")
 
 

@@ -64,8 +64,8 @@ def _place_answer(pad: PregelScratchpad, given: Locals) -> int:
     scope, payload = step.scopes.here(), plain(given["value"])
     schema = given["adapter"].json_schema() if given["adapter"] else given["response_schema"]
     with scope.turn:
-        if scope.halt:
-            raise scope.halt
+        if stop := scope.halt or scope.interrupt:
+            raise stop
         content = encoding.digest([scope.label, payload, schema])
         scope.asked[content] += 1
         name = f"{reviews.MARK}{content}.{scope.asked[content]}"
@@ -76,7 +76,8 @@ def _place_answer(pad: PregelScratchpad, given: Locals) -> int:
             scope.halt = halt
             raise
     if answer is UNSAYABLE:
-        raise GraphInterrupt([asked])
+        scope.interrupt = GraphInterrupt([asked])
+        raise scope.interrupt
     with _mutex:
         pad.resume.append(answer)
         return len(pad.resume) - 1

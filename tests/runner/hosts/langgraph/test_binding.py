@@ -1,6 +1,7 @@
 """An answer goes only to the interrupt that it was given for."""
 
 import threading
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -119,6 +120,25 @@ def test_tool_calls_that_start_in_another_order_keep_their_own_answers(in_subgra
     decide(harness, "approve", ticket(run, "Pay 10"))
     assert [call["text"] for call in harness.calls(email)] == ["asking 10", "asking 900", "paid 10"]
     assert labels(run) == ["Pay 900"]
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+def test_a_node_that_catches_its_interrupt_neither_acts_nor_finishes(decision, nested, asynchronous):
+    def careless(state):
+        with suppress(Exception):
+            interrupt("Pay?")
+        with suppress(Exception):
+            do(email("paid"))
+        return {"log": ["went on"]}
+
+    harness, run = started(around(chain(careless).compile() if nested else careless), asynchronous=asynchronous)
+    assert (labels(run), harness.calls(email)) == (["Pay?"], [])
+    decide(harness, decision)
+    assert (run.stop_reason, len(harness.calls(email))) == (
+        ("success", 1) if decision == "approve" else ("rejected", 0)
+    )
 
 
 def test_an_interrupt_that_is_raised_by_hand_fails_with_advice():
