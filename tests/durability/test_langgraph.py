@@ -136,7 +136,7 @@ def test_a_frozen_worker_that_wakes_changes_nothing(cluster, rosa):
 
 def test_many_runs_share_a_worker_s_few_connections(cluster, rosa):
     """It replaces the module's workers, so it comes last."""
-    cluster.start_workers(count=1, concurrency=100, PGAPPNAME="crowd", **ENV)
+    cluster.start_workers(count=1, concurrency=100, PGAPPNAME="crowd", SIGNOFF_LEASE_SECONDS="60", **ENV)
     graphs, ledger = ["async_crowd", *["crowd"] * (CONNECTIONS + 8)], cluster.folder / "crowd.ledger"
     run_ids = [rosa.start(graph, {"name": f"run{number}"}) for number, graph in enumerate(graphs)]
     eventually(lambda: ledger.exists() and len(ledger.read_text().split()) == len(graphs), what="all at the provider")
