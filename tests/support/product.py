@@ -21,7 +21,7 @@ ADD_MEMBERS = """
 from django.core.management import call_command
 from io import StringIO
 for name, roles in {roles!r}.items():
-    call_command("adduser", name, tenant={tenant!r}, role=roles.split(), stdout=StringIO())
+    call_command("adduser", name, *("--role=" + role for role in roles.split()), tenant={tenant!r}, stdout=StringIO())
     call_command("token", name, tenant={tenant!r})
 """
 
