@@ -32,8 +32,6 @@ class TicketStatus(models.TextChoices):
 class Ticket(models.Model):
     """A request for sign-off on one exact action, or a question. Once approved it is the approval, spent once."""
 
-    is_signed = True  # false only where the query that read it also saw that it has no signatures
-
     id = models.UUIDField(primary_key=True, default=new_id)
     tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+", db_index=False, db_constraint=False)
     run = models.ForeignKey(Run, models.CASCADE, related_name="tickets")

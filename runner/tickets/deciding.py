@@ -45,7 +45,7 @@ def decide(
 
 def _approve(ticket: Ticket, who: Authority, comment: str, args: Mapping[str, object] | None) -> None:
     edit = editing.edit(ticket, args, who.member) if args else {}
-    signatures = terms.signatures_of(ticket.pk) if ticket.is_signed else []
+    signatures = terms.signatures_of(ticket.pk) if vars(ticket)["is_signed"] else []  # read with the ticket
     if objection := eligibility.already_signed(signatures, who):
         raise objection
     signatures.append(signing.sign(ticket, who, "approve", comment))
