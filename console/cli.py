@@ -26,6 +26,7 @@ COMMANDS = {
     "migrate": "Bring the database up to date",
     "adduser": "Add a member to a tenant",
     "removeuser": "Remove a member from a tenant",
+    "unlock": "Let someone back in who is locked out or has lost their device",
     "token": "Print a new API token",
     "load-orders": "Load the orders that refunds are checked against",
     "provider": "Choose who pays a tenant's refunds",

@@ -74,6 +74,9 @@ def _caller(request: HttpRequest) -> tuple[str, int]:
             return f"member:{member.pk}", most
     elif request.path.startswith("/webhooks/"):  # a provider's events come as fast as refunds are made
         return f"provider:{address}", most
+    elif request.method == "POST" and request.path.startswith(("/login", "/password/")):
+        # The lockout is by name, and would let one address try a password on every name.
+        return f"sign-in:{address}", max(1, settings.SIGNOFF_ANONYMOUS_REQUESTS_PER_MINUTE // 10)
     elif request.user.is_authenticated:
         return f"user:{request.user.pk}", most
     return f"address:{address}", settings.SIGNOFF_ANONYMOUS_REQUESTS_PER_MINUTE

@@ -93,7 +93,11 @@ TEMPLATES = [
         "DIRS": [_templates, Path.cwd() / "templates"],  # the second is for the templates that tools bring
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["console.templatetags.signoff", "django.contrib.humanize.templatetags.humanize"],
+            "builtins": [
+                "console.templatetags.signoff",
+                "django.contrib.humanize.templatetags.humanize",
+                *signin.BUILTINS,
+            ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.messages.context_processors.messages",

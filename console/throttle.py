@@ -56,7 +56,8 @@ class Tally:
         with self._redis.pipeline() as batch:
             for caller, count in news.items():
                 key = f"signoff:requests:{window}:{caller}"
-                batch.incrby(key, count).expire(key, 2 * WINDOW_SECONDS)
+                batch.incrby(key, count)
+                batch.expire(key, 2 * WINDOW_SECONDS)
             totals = batch.execute()[::2]
         with self._lock:
             if window == self._window:

@@ -51,6 +51,12 @@ def test_strangers_are_counted_by_address_whatever_they_send_and_health_checks_n
     assert statuses(Client(), "/readyz", 3) + statuses(api("rosa"), "runs", 1) == [200] * 4
 
 
+def test_attempts_to_sign_in_have_a_tenth_of_an_address_s_room(db, minute, settings):
+    settings.SIGNOFF_ANONYMOUS_REQUESTS_PER_MINUTE = 20
+    attempts = [Client().post("/login", {"username": name, "password": "guess"}) for name in ("ann", "bob", "cy")]
+    assert [attempt.status_code for attempt in attempts] == [200, 200, 429]
+
+
 def test_web_processes_share_their_counts_and_go_on_alone_while_redis_hangs(redis_server):
     one, other = throttle.Tally(redis_server.url), throttle.Tally(redis_server.url)
     for tally in (one, one, other):
