@@ -31,6 +31,7 @@ urlpatterns = [
     path("", include("console.monitoring.urls")),
     path("", include("console.auditing.urls")),
     path("", include("console.staff.urls")),
+    path("", include("console.signin.urls")),
     path("api/v1/", api.urls),
 ]
 handler404 = "console.problems.not_found"

@@ -3,17 +3,15 @@
 from collections.abc import Collection
 
 from django.contrib.auth.models import User
-from django.contrib.auth.password_validation import CommonPasswordValidator, MinimumLengthValidator
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 
+from console.signin import logins, totp
 from console.staff import tokens
-from runner import audit, staffing
+from runner import staffing
 from runner.errors import Conflict, Forbidden, Invalid
 from runner.models import Member
 from runner.staffing import Actor
-
-SHORTEST_PASSWORD = 10
 
 
 def enrol(name: str, email: str, password: str, roles: Collection[str], *, by: Member) -> Member:
@@ -22,7 +20,7 @@ def enrol(name: str, email: str, password: str, roles: Collection[str], *, by: M
         raise Invalid("Choose at least one role.")
     user = checked(User(username=name.strip(), email=email.strip()))
     if password:
-        _check_password(password)
+        logins.check_password(user, password)
     user.set_password(password or None)
     with staffing.managing(by.tenant_id, by):
         former = Member.objects.filter(tenant_id=by.tenant_id, user__username=user.username, active=False).first()
@@ -32,6 +30,10 @@ def enrol(name: str, email: str, password: str, roles: Collection[str], *, by: M
             user = former.user
         else:
             _save_new(user)
+            if password:
+                logins.lend_password(user)
+            else:  # single sign-on is their only way in, so they could not confirm it themselves
+                logins.confirm_email(user)
         return staffing.add(by.tenant.slug, user, roles, by=by)[0]
 
 
@@ -56,6 +58,7 @@ def remove(member: Member, *, by: Actor) -> None:
 
 
 def change_email(member: Member, email: str, *, by: Member) -> None:
+    """The new address gets notifications, but opens nothing until its owner confirms it."""
     with staffing.managing(member.tenant_id, by):
         if is_shared(member):
             raise Forbidden(f"The address of {member} can only be changed on the command line.")
@@ -63,25 +66,35 @@ def change_email(member: Member, email: str, *, by: Member) -> None:
         user.email = email.strip()
         if checked(user).email != before:
             user.save(update_fields=["email"])
-            record_change(user, "email", by=by)
+            logins.doubt_email(user)
+            logins.record(user, "email.changed", by=by)
 
 
-def change_password(member: Member, current: str, new: str) -> None:
-    """Only one's own: an admin who could reset a password could sign as its owner."""
-    user = member.user
-    if not user.check_password(current):
-        raise Invalid("That is not your current password.")
-    _check_password(new)
-    user.set_password(new)
-    with transaction.atomic():
-        user.save(update_fields=["password"])
-        record_change(user, "password", by=member)
+@transaction.atomic
+def confirm_email(member: Member, shown: str) -> None:
+    user = logins.lock(member.user)
+    if not shown or shown != user.email:
+        raise Conflict("Your email has been changed since the page showed it. Check it again.")
+    logins.confirm_email(user)
+    logins.record(user, "email.confirmed", by=member)
 
 
-def record_change(user: User, what: str, *, by: Actor) -> None:
-    """In every tenant that the login opens."""
-    for tenant_id in user.signoff_members.filter(active=True).order_by("tenant_id").values_list("tenant_id", flat=True):
-        audit.record(tenant_id, f"{what}.changed", by=by, member=user.username)
+def reset_totp(member: Member, *, by: Member) -> None:
+    with staffing.managing(member.tenant_id, by):
+        if reason := why_not_reset_totp(member, by=by):
+            raise Conflict(reason)
+        totp.forget(member.user, by=by)
+
+
+def why_not_reset_totp(member: Member, *, by: Member) -> str:
+    """An admin may take away the second step only of someone whose first step no admin holds."""
+    if member == by:
+        return "Change your own on your Account page."
+    if is_shared(member):
+        return f"The two-step sign-in of {member} can only be reset on the command line."
+    if logins.admin_knows_password(member.user):
+        return f"An admin chose the password of {member}, so this can only be reset on the command line."
+    return ""
 
 
 def is_shared(member: Member) -> bool:
@@ -108,11 +121,3 @@ def _save_new(user: User) -> None:
         user.save()
     except IntegrityError:
         raise taken from None
-
-
-def _check_password(password: str) -> None:
-    try:
-        MinimumLengthValidator(SHORTEST_PASSWORD).validate(password)
-        CommonPasswordValidator().validate(password)
-    except ValidationError as error:
-        raise Invalid(" ".join(error.messages)) from None

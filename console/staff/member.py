@@ -6,6 +6,7 @@ from django.shortcuts import redirect, render
 
 from console import problems
 from console.pages.access import Request, page
+from console.signin import logins, totp
 from console.staff import accounts, tokens
 from runner import people
 from runner.errors import Conflict, Forbidden, Invalid, Missing, SignoffError
@@ -39,6 +40,17 @@ def change_email(request: Request, member_id: int) -> HttpResponse:
     except Invalid as error:
         return _render(request, member, "email", error)
     messages.success(request, f"The address of {member} is saved.")
+    return redirect("member", member.pk)
+
+
+@page("POST")
+def reset_totp(request: Request, member_id: int) -> HttpResponse:
+    member = _find(request, member_id)
+    try:
+        accounts.reset_totp(member, by=request.member)
+    except Conflict as error:
+        return _render(request, member, "totp", error)
+    messages.success(request, f"{member} can now sign in with no code, and set up a new device.")
     return redirect("member", member.pk)
 
 
@@ -89,6 +101,9 @@ def _render(
         "tokens": tokens.listed(member),
         "may_issue": member == request.member or not tokens.may_sign(member),
         "is_shared": accounts.is_shared(member),
+        "is_confirmed": logins.has_confirmed_email(member.user),
+        "has_totp": bool(totp.device_of(member.user)),
+        "why_not_reset": accounts.why_not_reset_totp(member, by=request.member),
         "secret": secret,
         "errors": {form: error},
     }

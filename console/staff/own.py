@@ -1,4 +1,4 @@
-"""The Account page, where each member looks after their own password and tokens."""
+"""The Account page, where each member looks after their own sign-in and tokens."""
 
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
@@ -7,26 +7,42 @@ from django.shortcuts import redirect, render
 
 from console import problems
 from console.pages.access import Request, page
+from console.signin import identities, logins, sessions, totp
+from console.signin.settings import SHORTEST_PASSWORD
 from console.staff import accounts, tokens
 from runner.errors import Conflict, Invalid, SignoffError
 
 
 @page("GET")
 def show(request: Request) -> HttpResponse:
-    return _render(request)
+    return draw(request)
 
 
 @page("POST")
 def change_password(request: Request) -> HttpResponse:
+    user = request.member.user
     current, new, again = (request.POST.get(field, "") for field in ("current", "new", "again"))
     if new != again:
-        return _render(request, "password", Invalid("The two new passwords differ."))
+        return draw(request, "password", Invalid("The two new passwords differ."))
     try:
-        accounts.change_password(request.member, current, new)
+        sessions.require_password(request, user, current)
+        logins.check_password(user, new)
     except Invalid as error:
-        return _render(request, "password", error)
-    update_session_auth_hash(request, request.member.user)
+        return draw(request, "password", error)
+    logins.set_password(user, new, "password.changed", by=request.member)
+    update_session_auth_hash(request, user)
     messages.success(request, "Your password is changed, and you are signed out everywhere else.")
+    return redirect("account")
+
+
+@page("POST")
+def confirm_email(request: Request) -> HttpResponse:
+    try:
+        sessions.require_fresh(request, request.member.user)
+        accounts.confirm_email(request.member, request.POST.get("email", ""))
+    except (Invalid, Conflict) as error:
+        return draw(request, "email", error)
+    messages.success(request, "Your email is confirmed.")
     return redirect("account")
 
 
@@ -35,8 +51,8 @@ def issue_token(request: Request) -> HttpResponse:
     try:
         secret = tokens.issue(request.member, request.POST.get("name", ""), by=request.member)
     except (Invalid, Conflict) as error:
-        return _render(request, "token", error)
-    return _render(request, secret=secret)
+        return draw(request, "token", error)
+    return draw(request, secret=secret)
 
 
 @page("POST")
@@ -46,13 +62,17 @@ def revoke_token(request: Request) -> HttpResponse:
     return redirect("account")
 
 
-def _render(request: Request, form: str = "", error: SignoffError | None = None, secret: str = "") -> HttpResponse:
+def draw(request: Request, form: str = "", error: SignoffError | None = None, secret: str = "") -> HttpResponse:
     context = {
         "person": request.member,
         "tokens": tokens.listed(request.member),
         "may_issue": True,
         "secret": secret,
         "errors": {form: error},
-        "shortest": accounts.SHORTEST_PASSWORD,
+        "shortest": SHORTEST_PASSWORD,
+        "is_confirmed": logins.has_confirmed_email(request.member.user),
+        "is_fresh": sessions.is_fresh(request),
+        "has_sso": bool(identities.configured()),
+        "codes_left": totp.codes_left(request.member.user),
     }
     return render(request, "staff/account.html", context, status=problems.status_of(error) if error else 200)

@@ -1,13 +1,16 @@
 """The People page."""
 
+from allauth.mfa.models import Authenticator
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Count
+from django.db.models import Count, Exists, OuterRef
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from console import problems
 from console.pages.access import Request, page
+from console.signin import identities, totp
+from console.signin.settings import SHORTEST_PASSWORD
 from console.staff import accounts
 from runner import people, staffing
 from runner.errors import Conflict, Invalid, SignoffError
@@ -42,10 +45,23 @@ def create_role(request: Request) -> HttpResponse:
     return redirect("people")
 
 
+@page("POST")
+def require_totp(request: Request) -> HttpResponse:
+    people.require_role(request.member, "admin", "manage people")
+    is_required = request.POST.get("required") != "no"
+    try:
+        totp.require(is_required, by=request.member)
+    except Conflict as error:
+        return _render(request, "totp", error)
+    messages.success(request, f"Two-step sign-in is now {'required' if is_required else 'optional'}.")
+    return redirect("people")
+
+
 def _render(request: Request, form: str = "", error: SignoffError | None = None) -> HttpResponse:
     tenant_id = request.member.tenant_id
     members = people.members().filter(tenant_id=tenant_id).annotate(token_count=Count("tokens"))
-    listed = members.prefetch_related("roles").order_by("user__username")
+    has_totp = Exists(Authenticator.objects.filter(user=OuterRef("user_id"), type="totp"))
+    listed = members.annotate(has_totp=has_totp).prefetch_related("roles").order_by("user__username")
     roles = people.role_names(tenant_id)
     context = {
         "members": Paginator(listed, PAGE).get_page(request.GET.get("page")),
@@ -53,6 +69,7 @@ def _render(request: Request, form: str = "", error: SignoffError | None = None)
         "reviewer_roles": [role for role in roles if role not in BUILT_IN_ROLES],
         "ticked": request.POST.getlist("roles"),
         "errors": {form: error},
-        "shortest": accounts.SHORTEST_PASSWORD,
+        "shortest": SHORTEST_PASSWORD,
+        "has_sso": bool(identities.configured()),
     }
     return render(request, "staff/people.html", context, status=problems.status_of(error) if error else 200)

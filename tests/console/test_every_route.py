@@ -6,12 +6,15 @@ import re
 from datetime import timedelta
 
 import pytest
+from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
+from allauth.mfa.totp.internal.auth import TOTP
 from django.db import connection, transaction
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.urls import get_resolver
 
 from console.models import Token, Upload
+from console.signin.models import TotpRequirement
 from runner import delegations, runs
 from runner.store import clock
 from tests.support.shop import add_order, ask, decide, open_ticket
@@ -29,12 +32,21 @@ ROUTES = {
     "": {"GET": ROLES},
     "login": {"GET": ANYONE, "POST": ANYONE, "PUT": ANYONE},
     "logout": {"POST": ANYONE},
+    "login/code": {"GET": ROLES, "POST": ROLES},
+    "login/sso": {"GET": set()},  # there is no provider here
+    "login/sso/callback": {"GET": set()},
+    "password/forgot": {"GET": ANYONE, "POST": ANYONE},
+    "password/new": {"GET": ANYONE, "POST": ANYONE},  # the link's token is the credential
+    "tenants": {"GET": ROLES, "POST": ROLES},
     "healthz": {"GET": ANYONE},
     "readyz": {"GET": ANYONE},
     "metrics": {"GET": set()},  # it has a token of its own
     "webhooks/stripe/<tenant>": {"POST": ANYONE},  # Stripe's signature is the credential
     "account": {"GET": ROLES},
     "account/password": {"POST": ROLES},
+    "account/email": {"POST": ROLES},
+    "account/totp": {"GET": ROLES, "POST": ROLES},
+    "account/totp/change": {"POST": ROLES},
     "account/tokens": {"POST": ROLES},
     "account/tokens/revoke": {"POST": ROLES},
     "inbox": {"GET": ROLES},
@@ -78,10 +90,11 @@ ROUTES = {
     "retention": {"GET": ADMIN, "POST": ADMIN},
     "people": {"GET": ADMIN, "POST": ADMIN},
     "people/roles": {"POST": ADMIN},
+    "people/totp": {"POST": ADMIN},
     "people/<member_id>": {"GET": ADMIN},
     **{
         f"people/<member_id>/{verb}": {"POST": ADMIN}
-        for verb in ("roles", "email", "remove", "tokens", "tokens/revoke")
+        for verb in ("roles", "email", "totp", "remove", "tokens", "tokens/revoke")
     },
     "api/v1/": {},
     "api/v1/docs": dict.fromkeys(METHODS, ANYONE),
@@ -178,10 +191,10 @@ def send(client, method, path, body):
 @pytest.mark.parametrize("name", [*sorted(ANYONE), "stranger"])
 def test_each_route_lets_in_only_whom_it_should(cast, world, name):
     (ids, bodies), (browser, api), wrong = world, visitor(cast, name), []
-    values = ids | {"step": 0, "target": "tool:issue_refund", "batch": "none", "tenant": "shop", "name": "shipped"}
-    for route, methods in ROUTES.items():
-        path = "/" + re.sub(r"<(\w+)>", lambda match: str(values[match[1]]), route)
+    for route, path in paths(ids).items():
+        methods = ROUTES[route]
         body = bodies.get(route) or bodies.get(route.rpartition("/")[2], {})
+        body = {"to": "other" if name == "stranger" else "shop"} if route == "tenants" else body
         for method in METHODS:
             allowed = methods.get(method, set())
             is_ours = any(f"<{kind}>" in route for kind in ids)
@@ -197,3 +210,34 @@ def test_each_route_lets_in_only_whom_it_should(cast, world, name):
             }
             wrong += [f"{method} {route}: {problem} ({status})" for problem, is_so in problems.items() if is_so]
     assert not wrong, "\n".join(wrong)
+
+
+def paths(ids):
+    values = ids | {"step": 0, "target": "tool:issue_refund", "batch": "none", "tenant": "shop", "name": "shipped"}
+    return {route: "/" + re.sub(r"<(\w+)>", lambda match: str(values[match[1]]), route) for route in ROUTES}
+
+
+def test_no_page_takes_a_post_without_its_csrf_token(cast, world):
+    browser = Client(enforce_csrf_checks=True)
+    browser.force_login(cast.ada.user)
+    pages = {route: path for route, path in paths(world[0]).items() if "POST" in ROUTES[route]}
+    taken = {route for route, path in pages.items() if "The form is out of date" not in browser.post(path).text}
+    assert {route for route in taken if not route.startswith("api/")} == {"webhooks/stripe/<tenant>"}
+
+
+@pytest.mark.parametrize(
+    ("step", "exempt"), [("/login/code", {"login/code"}), ("/account/totp", {"login/code", "account/totp", "tenants"})]
+)
+def test_no_page_opens_before_the_second_step(cast, world, step, exempt):
+    browser, passed = visitor(cast, "ada")[0], set()
+    if step == "/login/code":
+        TOTP.activate(cast.ada.user, "A" * 32)
+        RecoveryCodes.activate(cast.ada.user)
+    else:
+        TotpRequirement.objects.create(tenant=cast.ada.tenant)
+    for route, path in paths(world[0]).items():
+        guarded = [method for method, allowed in ROUTES[route].items() if allowed and allowed != ANYONE]
+        for method in [] if route.startswith("api/") else guarded:
+            if not browser.generic(method, path).get("Location", "").startswith(f"{step}?"):
+                passed.add(route)
+    assert passed == exempt

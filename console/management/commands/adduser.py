@@ -7,6 +7,7 @@ from django.core.management import CommandParser
 from django.db import transaction
 
 from console.management.base import SignoffCommand
+from console.signin import identities, logins
 from console.staff import accounts
 from runner import staffing
 from runner.errors import Invalid
@@ -22,7 +23,7 @@ class Command(SignoffCommand):
         parser.add_argument(
             "--role", action="append", required=True, help="requester, operator, admin, or a reviewer role; repeatable"
         )
-        parser.add_argument("--email")
+        parser.add_argument("--email", help="for notifications, password resets and single sign-on")
         parser.add_argument("--password-stdin", action="store_true", help="read the password from standard input")
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -34,20 +35,34 @@ class Command(SignoffCommand):
         if is_new and User.objects.filter(username=user.username).exists():  # checking has normalised the name
             raise Invalid(f"The name {user.username} is taken.")
         password = self._password(options["password_stdin"], is_new=is_new)
-        if password or is_new:
+        if is_new:
             user.set_password(password)
         with transaction.atomic():
             user.save()
             member, created = staffing.add(options["tenant"], user, options["role"], by=COMMAND_LINE)
             accounts.drop_unsafe_tokens(member, by=COMMAND_LINE)
-            for what, has_changed in (("email", user.email != old_email), ("password", password)):
-                if has_changed and not is_new:
-                    accounts.record_change(user, what, by=COMMAND_LINE)
+            if options["email"] is not None:
+                logins.confirm_email(user)
+            elif password and not user.has_usable_password():  # an admin may have chosen it, and could now reset by it
+                logins.doubt_email(user)
+            if user.email != old_email and not is_new:
+                logins.record(user, "email.changed", by=COMMAND_LINE)
+            if password and not is_new:
+                logins.set_password(user, password, "password.changed", by=COMMAND_LINE)
+        if password:
+            self._warn_if_weak(user, password)
         for thing in created:
             self.stdout.write(f"Created {thing}.")
         self.stdout.write(f"{user.username} is a member of {member.tenant}, as {', '.join(sorted(member.role_names))}.")
         if not user.has_usable_password():
-            self.stdout.write("They have no password, so they can only use the API. Set one with --password-stdin.")
+            ways = "the API and single sign-on" if identities.configured() and user.email else "the API"
+            self.stdout.write(f"They have no password, so they can only use {ways}. Set one with --password-stdin.")
+
+    def _warn_if_weak(self, user: User, password: str) -> None:
+        try:
+            logins.check_password(user, password)
+        except Invalid as error:
+            self.stderr.write(f"The password is set, but the pages would have refused it. {error.message}")
 
     def _password(self, from_stdin: bool, *, is_new: bool) -> str | None:
         if from_stdin:

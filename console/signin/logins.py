@@ -1,0 +1,78 @@
+"""A login's password and address. An admin who controlled either could sign as its owner."""
+
+from django.contrib.auth.models import User
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+
+from console.signin import lockout
+from console.signin.models import Login
+from runner import audit, people
+from runner.errors import Invalid
+from runner.staffing import Actor
+
+
+def record(user: User, action: str, *, by: Actor) -> None:
+    """In every tenant that the login opens."""
+    for tenant_id in user.signoff_members.filter(active=True).order_by("tenant_id").values_list("tenant_id", flat=True):
+        audit.record(tenant_id, action, by=by, member=user.username)
+
+
+def lock(user: User) -> User:
+    """The user as they now are. Until the transaction ends, nobody else tries or changes their credentials."""
+    return User.objects.select_for_update(no_key=True).get(pk=user.pk)
+
+
+def current() -> QuerySet[User]:
+    return User.objects.filter(pk__in=people.members().values("user_id"))
+
+
+def check_password(user: User, password: str) -> None:
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise Invalid(" ".join(error.messages)) from None
+
+
+@transaction.atomic
+def set_password(user: User, password: str, action: str, *, by: Actor) -> None:
+    """Django then ends every session that was opened with the old one."""
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    Login.objects.filter(user=user).update(admin_knows_password=False)
+    lockout.clear(user, lockout.PASSWORD)
+    record(user, action, by=by)
+
+
+def lend_password(user: User) -> None:
+    Login.objects.update_or_create(user=user, defaults={"admin_knows_password": True})
+
+
+def admin_knows_password(user: User) -> bool:
+    return Login.objects.filter(user=user, admin_knows_password=True).exists()
+
+
+def confirm_email(user: User) -> None:
+    Login.objects.update_or_create(user=user, defaults={"confirmed_email": _folded(user.email)})
+
+
+def doubt_email(user: User) -> None:
+    Login.objects.filter(user=user).update(confirmed_email="")
+
+
+def has_confirmed_email(user: User) -> bool:
+    return bool(user.email) and Login.objects.filter(user=user, confirmed_email=_folded(user.email)).exists()
+
+
+def opened_by(email: str) -> list[User]:
+    """The members whose accounts this address may open."""
+    if not (email and email.isprintable()):
+        return []
+    confirmed = current().filter(signin__confirmed_email=_folded(email)).order_by("pk")
+    return [user for user in confirmed if _folded(user.email) == _folded(email)]
+
+
+def _folded(email: str) -> str:
+    # Unicode's lower case would turn a Kelvin sign into someone else's k.
+    return email.encode().lower().decode()

@@ -1,0 +1,84 @@
+"""OpenID Connect's code flow, on allauth's OAuth 2 client. No token is kept."""
+
+import secrets
+from typing import Any
+
+import jwt
+from allauth.socialaccount.adapter import get_adapter
+from allauth.socialaccount.internal import jwtkit
+from allauth.socialaccount.providers.oauth2.client import OAuth2Client, OAuth2Error
+from allauth.socialaccount.providers.oauth2.utils import generate_code_challenge
+from django.conf import settings
+from django.http import HttpRequest
+from django.urls import reverse
+
+from console.signin.settings import Provider, is_private
+
+ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
+CLOCK_SKEW_SECONDS = 60
+# It could not be reached, it refused, or its answer had another shape than the standard's.
+FAILURES = (OSError, OAuth2Error, jwt.PyJWTError, ValueError, LookupError, TypeError, AttributeError)
+
+
+def begin(request: HttpRequest, provider: Provider) -> tuple[str, dict[str, str]]:
+    """Where to send the browser, and what it must bring back."""
+    found, challenge = _discover(provider), generate_code_challenge()
+    kept = {"state": secrets.token_urlsafe(), "nonce": secrets.token_urlsafe()}
+    extra, endpoint = kept | challenge, found["authorization_endpoint"]
+    kept["verifier"] = extra.pop("code_verifier")
+    address = _client(request, provider, found).get_redirect_url("", ["openid", "email"], extra)
+    return f"{endpoint}{'&' if '?' in endpoint else '?'}{address.removeprefix('?')}", kept
+
+
+def finish(request: HttpRequest, provider: Provider, kept: dict[str, str]) -> dict[str, Any]:
+    """What the provider says of the person."""
+    found = _discover(provider)
+    try:
+        tokens = _client(request, provider, found).get_access_token(request.GET["code"], kept["verifier"])
+    except OAuth2Error:  # its text is the whole reply
+        raise OAuth2Error("It gave no token. Check SIGNOFF_OIDC_CLIENT_ID and SIGNOFF_OIDC_CLIENT_SECRET.") from None
+    _, key = jwtkit.fetch_key(tokens["id_token"], found["jwks_uri"], jwtkit.lookup_kid_jwk)
+    claims = jwt.decode(
+        tokens["id_token"],
+        key,
+        ALGORITHMS,
+        {"require": ["exp", "sub", "nonce"]},
+        audience=provider.client_id,
+        issuer=found["issuer"],
+        leeway=CLOCK_SKEW_SECONDS,
+    )
+    if claims["nonce"] != kept["nonce"] or claims.get("azp", provider.client_id) != provider.client_id:
+        raise OAuth2Error("The ID token was made for another sign-in.")
+    if "email" not in claims and "userinfo_endpoint" in found:
+        subject = claims["sub"]
+        claims = _get(found["userinfo_endpoint"], Authorization=f"Bearer {tokens['access_token']}")
+        if claims["sub"] != subject:
+            raise OAuth2Error("The user info is about someone else than the ID token.")
+    if not (claims["sub"] and claims["sub"].isprintable()):
+        raise OAuth2Error("The ID token names nobody.")
+    return claims
+
+
+def _discover(provider: Provider) -> dict[str, Any]:
+    found = _get(f"{provider.issuer}/.well-known/openid-configuration")
+    if found["issuer"].rstrip("/") != provider.issuer:
+        raise OAuth2Error(f"It calls itself {found['issuer']!r}, which is not SIGNOFF_OIDC_ISSUER.")
+    for name in found.keys() & {"authorization_endpoint", "token_endpoint", "jwks_uri", "userinfo_endpoint"}:
+        if not is_private(found[name]):
+            raise OAuth2Error(f"Its {name} does not use HTTPS.")
+    return found
+
+
+def _client(request: HttpRequest, provider: Provider, found: dict[str, Any]) -> OAuth2Client:
+    back = f"{settings.SIGNOFF_URL}{reverse('sso_return')}"
+    is_basic = "client_secret_post" not in found.get("token_endpoint_auth_methods_supported", ())
+    return OAuth2Client(
+        request, provider.client_id, provider.client_secret, "POST", found["token_endpoint"], back, basic_auth=is_basic
+    )
+
+
+def _get(address: str, **headers: str) -> dict[str, Any]:
+    with get_adapter().get_requests_session() as session:
+        response = session.get(address, headers=headers)
+        response.raise_for_status()
+        return dict(response.json())

@@ -1,0 +1,112 @@
+"""A login's authenticator and recovery codes, which allauth keeps."""
+
+from allauth.mfa.models import Authenticator
+from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
+from allauth.mfa.totp.internal import auth
+from allauth.mfa.utils import decrypt
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.utils.crypto import constant_time_compare
+
+from console.signin import lockout, logins
+from console.signin.models import TotpRequirement
+from runner import audit, people, staffing
+from runner.errors import Conflict, Invalid
+from runner.models import Member
+from runner.staffing import Actor
+
+WRONG_CODE = "That code is wrong, or has been used. Wait for the next one, and check your device's clock."
+
+
+def device_of(user: User) -> int | None:
+    """It is new with each setting up, so a session can tell whether it answered the current one."""
+    found: int | None = Authenticator.objects.filter(user=user, type="totp").values_list("pk", flat=True).first()
+    return found
+
+
+@transaction.atomic
+def enable(user: User, secret: str, code: str, *, replacing: int | None) -> tuple[int, list[str]]:
+    """Returns the new device and its recovery codes."""
+    logins.lock(user)
+    if device_of(user) != replacing:
+        raise Conflict("Two-step sign-in has just been changed in another window.")
+    if (period := _period_of(secret, code)) is None:
+        raise Invalid(WRONG_CODE)
+    Authenticator.objects.filter(user=user).delete()
+    device = auth.TOTP.activate(user, secret).instance
+    _spend(device, period)
+    codes = RecoveryCodes.activate(user).generate_codes()
+    logins.record(user, "totp.replaced" if replacing else "totp.enabled", by=user.username)
+    return device.pk, codes
+
+
+def accepts(user: User, code: str) -> bool:
+    """Each code works once. The caller has locked the user."""
+    stored = {row.type: row for row in Authenticator.objects.filter(user=user)}
+    if "totp" not in stored:
+        return False
+    # allauth remembers used codes in a cache, which each web process would have its own of.
+    period = _period_of(decrypt(stored["totp"].data["secret"]), code)
+    if period is not None and period > stored["totp"].data["spent"]:
+        _spend(stored["totp"], period)
+        return True
+    if RecoveryCodes(stored["recovery_codes"]).validate_code(code):
+        logins.record(user, "totp.recovery_code_used", by=user.username)
+        return True
+    return False
+
+
+@transaction.atomic
+def renew_codes(user: User) -> list[str]:
+    logins.lock(user)
+    if not Authenticator.objects.filter(user=user, type="recovery_codes").delete()[0]:
+        raise Conflict("Set up two-step sign-in first.")
+    codes: list[str] = RecoveryCodes.activate(user).generate_codes()
+    logins.record(user, "totp.codes_renewed", by=user.username)
+    return codes
+
+
+def codes_left(user: User) -> int:
+    stored = Authenticator.objects.filter(user=user, type="recovery_codes").first()
+    return len(RecoveryCodes(stored).get_unused_codes()) if stored else 0
+
+
+def disable(user: User) -> None:
+    tenants = people.members().filter(user=user).values("tenant_id")
+    if required := TotpRequirement.objects.filter(tenant_id__in=tenants).first():
+        raise Conflict(f"{required.tenant} requires two-step sign-in, so it cannot be turned off.")
+    forget(user, "totp.disabled", by=user.username)
+
+
+@transaction.atomic
+def forget(user: User, action: str = "totp.reset", *, by: Actor) -> None:
+    """Every session that had answered the device ends with its next request."""
+    logins.lock(user)
+    if not Authenticator.objects.filter(user=user).delete()[0]:
+        raise Conflict(f"{user.username} has not set up two-step sign-in.")
+    lockout.clear(user, lockout.CODE)
+    logins.record(user, action, by=by)
+
+
+def require(is_required: bool, *, by: Member) -> None:
+    with staffing.managing(by.tenant_id, by):
+        if not is_required:
+            has_changed = bool(TotpRequirement.objects.filter(tenant_id=by.tenant_id).delete()[0])
+        elif device_of(by.user):
+            has_changed = TotpRequirement.objects.get_or_create(tenant_id=by.tenant_id)[1]
+        else:
+            raise Conflict("Set up two-step sign-in for yourself first, on your Account page.")
+        if has_changed:
+            audit.record(by.tenant_id, "totp.required" if is_required else "totp.made_optional", by=by)
+
+
+def _period_of(secret: str, code: str) -> int | None:
+    typed = "".join(code.split())
+    periods: list[int] = list(auth.yield_hotp_counters_from_time())
+    shown = {period: auth.format_hotp_value(auth.hotp_value(secret, period)) for period in periods}
+    return max((period for period in periods if constant_time_compare(typed, shown[period])), default=None)
+
+
+def _spend(device: Authenticator, period: int) -> None:
+    device.data["spent"] = period
+    device.save(update_fields=["data"])
