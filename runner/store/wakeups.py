@@ -11,6 +11,7 @@ from typing import Any
 from uuid import UUID
 
 from celery import current_app
+from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 
 QUEUE = "signoff"
@@ -49,6 +50,13 @@ def flush(seconds: float = 2) -> None:
         letters.all_tasks_done.wait_for(lambda: not letters.unfinished_tasks, seconds)
 
 
+def _send(task: str, run_id: UUID, priority: int) -> None:
+    # An app is current only in the thread that made it. Here Celery would make up another, and try RabbitMQ.
+    if not (current_app.conf.broker_write_url or current_app.conf.broker_url):
+        raise ImproperlyConfigured("The default Celery app has no broker. Call `app.set_default()` on the project's.")
+    current_app.send_task(task, [str(run_id)], queue=QUEUE, priority=priority, retry=False, ignore_result=True)
+
+
 class _Courier:
     """Sends from a thread of its own, so that a broker that is down or hung never delays a caller."""
 
@@ -71,7 +79,7 @@ class _Courier:
             priority, _, task, run_id = self.letters.get()
             try:
                 if time.monotonic() >= self.rests_until:
-                    current_app.send_task(task, [str(run_id)], queue=QUEUE, priority=priority, retry=False)
+                    _send(task, run_id, priority)
             except Exception as error:
                 logger.warning("The broker took no message, so the sweep will find the work: %s", error)
                 self.rests_until = time.monotonic() + 1
