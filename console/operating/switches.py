@@ -12,6 +12,7 @@ from runner.graph import targets
 from runner.graph.routes import label
 from runner.graph.tools import loaded_tools
 from runner.models import Switch
+from runner.store.restores import HOLD
 
 
 @page("GET")
@@ -49,7 +50,7 @@ def show(request: Request, target: str) -> HttpResponse:
         except Invalid as refusal:
             error = refusal
     context = {"impact": switches.impact(me.tenant_id, target), "name": _in_words(target), "error": error}
-    context |= {"fallback": _fallback(target)}
+    context |= {"fallback": _fallback(target), "follows_restore": target == HOLD}
     template = "operating/_impact.html" if request.htmx else "operating/switch.html"
     return render(request, template, context, status=problems.status_of(error) if error else 200)
 
@@ -59,6 +60,8 @@ def _path(target: str) -> str:
 
 
 def _in_words(target: str) -> str:
+    if target == HOLD:
+        return "every effect"
     kind, _, name = target.partition(":")
     graph, _, part = name.partition(".")
     return f"the {kind} {part.replace(':', ' → ')} of {graph}" if kind in ("node", "route") else f"the {kind} {name}"

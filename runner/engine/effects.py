@@ -10,9 +10,9 @@ from runner.engine.outcomes import Send
 from runner.graph.actions import Action
 from runner.graph.exceptions import TryLater
 from runner.graph.tools import Tool
-from runner.models import Call
+from runner.models import Call, Run
 from runner.models.call import CallStatus
-from runner.store import batch, clock, doubt
+from runner.store import batch, clock, doubt, fence, restores
 from runner.store.halts import Paused, SwitchedOff, TicketRequest
 from runner.store.journal import is_new
 from runner.store.leases import Lease
@@ -36,10 +36,11 @@ def perform(lease: Lease, call: Call, asked: Action[Any]) -> Call:
 
 def _send(lease: Lease, call: Call, asked: Action[Any]) -> Call:
     """Send a call that has certainly not happened. Its intent commits first, and spends its approval."""
-    if is_new(call) and asked.tool.approval is None:
+    is_suspect = restores.may_have_happened(lease.run, call)
+    if is_new(call) and asked.tool.approval is None and not is_suspect:
         intent = copy(call)
         _intend(intent, asked)
-        if lease.try_write([intent], {}, barred=switching.of_call(lease.run, call)):
+        if lease.try_write([intent], {}, barred=_switches(lease.run, call)):
             return _call_provider(lease, intent, asked, is_resend=False)
     with lease.locked() as run:
         if not is_new(call):
@@ -47,16 +48,18 @@ def _send(lease: Lease, call: Call, asked: Action[Any]) -> Call:
             if call.status != CallStatus.PENDING:
                 return call
         cleared = approvals.clear(run, call, asked)
-        off = switching.read_for(run, call) if isinstance(cleared, approvals.Cleared) else []
+        off = _switched_off(run, call) if isinstance(cleared, approvals.Cleared) else []
         if isinstance(cleared, approvals.Cleared) and not off:
             _intend(call, cleared.action)
+            if is_suspect:
+                restores.question(call)
             batch.save(call)
             approvals.spend(cleared, call)
     if off:
         raise SwitchedOff(off[0])
     if isinstance(cleared, TicketRequest):
         raise Paused([call], [cleared])
-    return _call_provider(lease, call, cleared.action, is_resend=False) if cleared else call
+    return _call_provider(lease, call, cleared.action, is_resend=False) if cleared and not is_suspect else call
 
 
 def _recover(lease: Lease, call: Call, asked: Action[Any]) -> Call:
@@ -71,13 +74,21 @@ def _recover(lease: Lease, call: Call, asked: Action[Any]) -> Call:
         if not _may_resend(call, action.tool):
             doubt.declare(run, call)
             return call
-        if not (off := switching.read_for(run, call)):
+        if not (off := _switched_off(run, call)):
             call.status, call.due_at = CallStatus.UNKNOWN, None
             call.attempts, call.deadline = call.attempts + 1, clock.now() + action.tool.timeout
             call.save()
     if off:
         raise SwitchedOff(off[0])
     return _call_provider(lease, call, action, is_resend=True)
+
+
+def _switches(run: Run, call: Call) -> list[str]:
+    return [*switching.of_call(run, call), restores.HOLD]
+
+
+def _switched_off(run: Run, call: Call) -> list[str]:
+    return sorted(fence.switched_off(run).intersection(_switches(run, call)))
 
 
 def _intend(call: Call, action: Action[Any]) -> None:

@@ -25,48 +25,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Tenant",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("slug", models.TextField(unique=True)),
-                ("retention_days", models.PositiveIntegerField(null=True)),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Worker",
-            fields=[
-                ("name", models.TextField(primary_key=True, serialize=False)),
-                ("graphs", runner.models.fields.JsonField()),
-                ("upgrades", runner.models.fields.JsonField(default=list)),
-                ("seen_at", models.DateTimeField()),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Member",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("active", models.BooleanField(default=True)),
-                (
-                    "user",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="signoff_members",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-                ("roles", models.ManyToManyField(related_name="members", to="runner.role")),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="members",
-                        to="runner.tenant",
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
             name="Run",
             fields=[
                 ("id", models.UUIDField(default=runner.models.run.new_id, primary_key=True, serialize=False)),
@@ -111,36 +69,89 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField()),
                 ("moved_at", models.DateTimeField()),
                 ("erased_at", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Tenant",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("slug", models.TextField(unique=True)),
+                ("retention_days", models.PositiveIntegerField(null=True)),
+                ("backup_at", models.DateTimeField(null=True)),
+                ("restored_at", models.DateTimeField(null=True)),
+                ("released_at", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Worker",
+            fields=[
+                ("name", models.TextField(primary_key=True, serialize=False)),
+                ("graphs", runner.models.fields.JsonField()),
+                ("upgrades", runner.models.fields.JsonField(default=list)),
+                ("seen_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Member",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("active", models.BooleanField(default=True)),
                 (
-                    "on_behalf_of",
+                    "user",
                     models.ForeignKey(
-                        db_index=False,
-                        null=True,
                         on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to="runner.member",
+                        related_name="signoff_members",
+                        to=settings.AUTH_USER_MODEL,
                     ),
                 ),
-                (
-                    "requester",
-                    models.ForeignKey(
-                        db_index=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to="runner.member",
-                    ),
-                ),
+                ("roles", models.ManyToManyField(related_name="members", to="runner.role")),
                 (
                     "tenant",
                     models.ForeignKey(
                         db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="members",
                         to="runner.tenant",
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Vouched",
+            fields=[
+                (
+                    "run",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="vouched",
+                        serialize=False,
+                        to="runner.run",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="on_behalf_of",
+            field=models.ForeignKey(
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="runner.member",
+            ),
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="requester",
+            field=models.ForeignKey(
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="runner.member",
+            ),
         ),
         migrations.CreateModel(
             name="Call",
@@ -196,6 +207,7 @@ class Migration(migrations.Migration):
                 ("first_sent_at", models.DateTimeField(null=True)),
                 ("resend_until", models.DateTimeField(null=True)),
                 ("deadline", models.DateTimeField(null=True)),
+                ("questioned_at", models.DateTimeField(null=True)),
                 ("resolution", models.TextField(default="")),
                 ("resolved_attempts", models.PositiveIntegerField(default=0)),
                 ("resolution_comment", runner.models.fields.ProseField(default="")),
@@ -258,6 +270,13 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["id"],
             },
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="tenant",
+            field=models.ForeignKey(
+                db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.tenant"
+            ),
         ),
         migrations.AddField(
             model_name="role",

@@ -7,7 +7,7 @@ from runner.models.notice import Notice
 from runner.models.people import Delegation, Member, Role, Tenant
 from runner.models.run import Run
 from runner.models.signal import Signal
-from runner.models.switch import Switch
+from runner.models.switch import Switch, Vouched
 from runner.models.ticket import Signature, Ticket
 from runner.models.trace import TraceEntry
 from runner.models.worker import Worker
@@ -29,5 +29,6 @@ __all__ = [
     "Tenant",
     "Ticket",
     "TraceEntry",
+    "Vouched",
     "Worker",
 ]

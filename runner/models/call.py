@@ -65,6 +65,7 @@ class Call(models.Model):
     first_sent_at = models.DateTimeField(null=True)
     resend_until = models.DateTimeField(null=True)  # while the provider surely still knows the key
     deadline = models.DateTimeField(null=True)  # of the last send
+    questioned_at = models.DateTimeField(null=True)  # when it was taken for sent, because of a restore
 
     resolution = models.TextField(default="")  # an operator's last answer: happened or did_not_happen
     resolved_attempts = models.PositiveIntegerField(default=0)  # the sends that the answer was about

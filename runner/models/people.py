@@ -16,6 +16,10 @@ def with_juniors(roles: set[str] | frozenset[str]) -> frozenset[str]:
 class Tenant(models.Model):
     slug = models.TextField(unique=True)
     retention_days = models.PositiveIntegerField(null=True)  # how long an ended run's content is kept; none is for ever
+    # Of the last restore from a backup: when that was taken, when effects were held, and when they were let go.
+    backup_at = models.DateTimeField(null=True)
+    restored_at = models.DateTimeField(null=True)
+    released_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return self.slug

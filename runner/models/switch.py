@@ -2,6 +2,7 @@ from django.db import models
 
 from runner.models.fields import ProseField
 from runner.models.people import Tenant
+from runner.models.run import Run
 
 
 class Switch(models.Model):
@@ -15,3 +16,9 @@ class Switch(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(name="switch_once", fields=["tenant", "target"])]
+
+
+class Vouched(models.Model):
+    """A run that was open at a restore, and that the provider's records show to have done nothing since the backup."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="vouched")

@@ -15,7 +15,7 @@ from runner.models import Call, Checkpoint, Run, Switch, Ticket
 from runner.models.call import UNSETTLED, CallStatus
 from runner.models.run import UNFINISHED, Status
 from runner.models.ticket import TicketStatus
-from runner.store import checkpoints
+from runner.store import checkpoints, restores
 from runner.switches.catalogue import require_known
 
 MOST_CALLS = 100
@@ -40,7 +40,9 @@ def impact(tenant_id: int, target: str) -> Impact:
     approved, awaiting = Q(unsent, status=TicketStatus.APPROVED, void=""), Q(status=TicketStatus.OPEN)
     tickets, calls = Ticket.objects.filter(tenant_id=tenant_id), Call.objects.filter(tenant_id=tenant_id)
     kind, _, name = target.partition(":")
-    if kind == "tool":  # which nodes call a tool is not declared, so these are the runs that have asked for it
+    if target == restores.HOLD:
+        reaching = Q(pk__isnull=False)
+    elif kind == "tool":  # which nodes call a tool is not declared, so these are the runs that have asked for it
         tickets, calls = tickets.filter(tool=name), calls.filter(tool=name)
         asked = calls.filter(run=OuterRef("pk"), status__in=[CallStatus.PENDING, CallStatus.UNKNOWN])
         reaching = Q(Exists(tickets.filter(approved | awaiting, run=OuterRef("pk")))) | Q(Exists(asked))

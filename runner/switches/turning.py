@@ -8,7 +8,7 @@ from runner import audit, people
 from runner.errors import Invalid, Missing
 from runner.models import Member, Run, Switch, Tenant
 from runner.models.run import Status
-from runner.store import clock
+from runner.store import clock, restores
 from runner.switches.catalogue import require_known
 
 RELEASED_A_SECOND = 20  # so that a provider which has just recovered is not met with everything at once
@@ -32,11 +32,17 @@ def turn_on(tenant: Tenant | str, target: str, *, by: Member | str, reason: str 
     home, reason = _checked(tenant, target, by, reason)
     if not Switch.objects.filter(tenant=home, target=target).delete()[0]:
         return 0
+    released = let_go(home, target)
+    audit.record(home.pk, "switch.turned_on", by=by, target=target, reason=reason, released=released)
+    return released
+
+
+def let_go(home: Tenant, target: str) -> int:
+    """The caller has deleted the switch, in this transaction."""
     held = Run.objects.filter(tenant=home, status=Status.HELD, stop_reason="switched_off", held_by=target)
     ids, now = list(held.order_by("moved_at").values_list("pk", flat=True)), clock.now()
     for second, first in enumerate(range(0, len(ids), RELEASED_A_SECOND)):
         held.filter(pk__in=ids[first : first + RELEASED_A_SECOND]).update(due_at=now + timedelta(seconds=second))
-    audit.record(home.pk, "switch.turned_on", by=by, target=target, reason=reason, released=len(ids))
     return len(ids)
 
 
@@ -48,6 +54,8 @@ def _checked(tenant: Tenant | str, target: str, by: Member | str, reason: str) -
             raise Missing("There is no such tenant.")
         people.require_role(operator, "operator", "use a switch")
     require_known(home.pk, target)
+    if target == restores.HOLD:
+        raise Invalid("This hold follows a restore from a backup. Only `signoff restored release` lifts it.")
     if len(reason) > LONGEST_REASON:
         raise Invalid(f"The reason has {len(reason):,} characters, and the limit is {LONGEST_REASON:,}.")
     return home, reason.strip()

@@ -19,6 +19,7 @@ class Order(models.Model):
     currency = models.TextField()
     payment_id = models.TextField(default="")  # the provider's name for the payment
     units_refunded_elsewhere = models.BigIntegerField(default=0)  # not by Signoff, as the provider last said
+    lost_refunds = models.JSONField(default=dict)  # by reference, the run and units of each that a restore lost
 
     class Meta:
         constraints = [models.UniqueConstraint(name="order_once", fields=["tenant", "number"])]

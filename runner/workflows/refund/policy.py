@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
+from uuid import UUID
 
 from django.utils import timezone
 
@@ -20,6 +21,7 @@ class Standing:
     paid: Decimal
     refunded: Decimal  # with those whose outcome is unknown
     pending: Decimal
+    lost: Decimal = Decimal(0)  # the part of `refunded` whose record went in a restore from a backup
 
     @property
     def remaining(self) -> Decimal:
@@ -29,12 +31,22 @@ class Standing:
 def standing(call: Call, order: Order) -> Standing:
     others = call.related()
     failed = settlements.failed_among([other.run_id for other in others])
-    amounts = [(other.status == "pending", other.args["amount"]) for other in others if other.run_id not in failed]
+    # What a run paid before a restore counts in place of its ticket or call, which may now be for another amount.
+    earlier = [
+        (run_id, money.from_minor(refund["units"], order.currency))
+        for refund in order.lost_refunds.values()
+        if (run_id := UUID(refund["run"])) != call.run_id and run_id not in failed
+    ]
+    uncounted = failed | {run_id for run_id, _ in earlier}
+    amounts = [(other.status == "pending", other.args["amount"]) for other in others if other.run_id not in uncounted]
+    amounts += [(False, amount) for _, amount in earlier]
+    recorded = {other.run_id for other in others if other.status == "performed"}
     elsewhere = money.from_minor(order.units_refunded_elsewhere, order.currency)
     return Standing(
         paid=order.amount,
         refunded=sum((amount for is_pending, amount in amounts if not is_pending), elsewhere),
         pending=sum((amount for is_pending, amount in amounts if is_pending), Decimal(0)),
+        lost=sum((amount for run_id, amount in earlier if run_id not in recorded), Decimal(0)),
     )
 
 
@@ -60,7 +72,7 @@ def rule(call: Call, order: str, amount: Decimal, currency: str) -> Rule | Allow
         return Deny(reason, version=policy.version)
     total = amount + others.refunded + others.pending
     is_in_window = timezone.now() - payment.paid_at <= timedelta(days=policy.window_days)
-    if policy.unsigned_below is not None and total < policy.unsigned_below and is_in_window:
+    if policy.unsigned_below is not None and total < policy.unsigned_below and is_in_window and not others.lost:
         reason = f"Refunds below {money.display(policy.unsigned_below, currency)} an order need no signature."
         return Allow(reason, version=policy.version)
     is_large = total >= policy.two_signers_from
@@ -70,10 +82,16 @@ def rule(call: Call, order: str, amount: Decimal, currency: str) -> Rule | Allow
         reason += ", one from a finance lead."
         if amount < policy.two_signers_from:
             reason += f" With the order's other refunds, this one comes to {money.display(total, currency)}."
+    if others.lost:
+        reason = (
+            f"This may repeat a refund: {money.display(others.lost, currency)} was refunded on this order, and a "
+            "restore from a backup lost the record of it. It needs two signatures, one from a finance lead."
+        )
+    needs_lead = is_large or bool(others.lost)
     return Rule(
         "finance",
-        signers=2 if is_large else 1,
-        including="finance_lead" if is_large else None,
+        signers=2 if needs_lead else 1,
+        including="finance_lead" if needs_lead else None,
         expires_in=TIME_TO_DECIDE,
         escalate_to="finance_lead",
         escalate_after=TIME_TO_DECIDE / 2,

@@ -40,6 +40,7 @@ class Migration(migrations.Migration):
                 ("currency", models.TextField()),
                 ("payment_id", models.TextField(default="")),
                 ("units_refunded_elsewhere", models.BigIntegerField(default=0)),
+                ("lost_refunds", models.JSONField(default=dict)),
                 (
                     "tenant",
                     models.ForeignKey(

@@ -1,7 +1,9 @@
 """What the refund graph needs of whoever pays."""
 
+from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple, Protocol
+from uuid import UUID
 
 from runner import Call
 from runner.workflows.refund.models import Order
@@ -12,6 +14,15 @@ class Balance(NamedTuple):
     paid: Decimal
     refunded: Decimal
     elsewhere: Decimal  # the part of `refunded` that Signoff did not send
+
+
+class Made(NamedTuple):
+    """A refund that Signoff sent, as the provider's own records have it."""
+
+    receipt: Receipt
+    currency: str
+    run_id: UUID
+    payment_ids: list[str]  # the names that its payment goes by
 
 
 class Provider(Protocol):
@@ -25,7 +36,10 @@ class Provider(Protocol):
         """Refund once per `call.key`. Raise `Refused` or `TryLater` only if certainly nothing was paid."""
 
     def find(self, call: Call, order: Order) -> Receipt:
-        """The refund that was made with `call.key`. Raises `NotFound`."""
+        """The refund that was made with `call.key`, or by its run before a restore. Raises `NotFound`."""
 
     def follow(self, order: Order, reference: str) -> Receipt:
         """A refund as it stands now."""
+
+    def made_since(self, tenant: str, moment: datetime) -> list[Made] | None:
+        """The tenant's refunds from then on. None if the provider's records were restored with the database."""

@@ -1,6 +1,7 @@
 """A provider of test money. It keeps its own ledger, honours keys and refuses to refund more than was paid."""
 
 import secrets
+from datetime import datetime
 from decimal import Decimal
 
 from django.db import transaction
@@ -41,6 +42,9 @@ class Sandbox:
 
     def follow(self, order: Order, reference: str) -> Receipt:
         return _receipt(order.sandbox_refunds.get(reference=reference), order)
+
+    def made_since(self, tenant: str, moment: datetime) -> None:
+        return None
 
 
 def _refunded(order: Order) -> int:

@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Iterator
+from datetime import datetime
 from decimal import Decimal
+from uuid import UUID
 
 from stripe import StripeClient
 
 from runner import Call, NotFound, Refused, TryLater
 from runner.workflows.refund.models import Order
-from runner.workflows.refund.providers.base import Balance
+from runner.workflows.refund.providers.base import Balance, Made
 from runner.workflows.refund.providers.stripe import client, installation, units
 from runner.workflows.refund.providers.stripe.refunds import Metadata, Refund
 from runner.workflows.refund.state import Receipt
@@ -48,13 +50,23 @@ class Stripe:
     def find(self, call: Call, order: Order) -> Receipt:
         with client.connected(self._key) as api:
             for refund in _refunds(api, order):
-                if refund.key == call.key:
+                # A run refunds once. One that a restore has set back may come to it by another way, so by another key.
+                if refund.key == call.key or (refund.metadata and refund.metadata.signoff_run == str(call.run_id)):
                     return refund.receipt()
         raise NotFound
 
     def follow(self, order: Order, reference: str) -> Receipt:
         with client.connected(self._key) as api:
             return Refund.model_validate(api.v1.refunds.retrieve(reference)).receipt()
+
+    def made_since(self, tenant: str, moment: datetime) -> list[Made]:
+        with client.connected(self._key) as api:
+            first = api.v1.refunds.list({"created": {"gte": int(moment.timestamp())}, "limit": PAGE})
+            return [
+                Made(refund.receipt(), refund.currency.upper(), UUID(ours.signoff_run), refund.payment_ids)
+                for refund in map(Refund.model_validate, first.auto_paging_iter())
+                if (ours := refund.metadata) and ours.signoff_tenant == tenant
+            ]
 
     def _check_payment(self, order: Order) -> None:
         """A refund names no currency, so the payment's is checked first. A failure here has certainly paid nothing."""

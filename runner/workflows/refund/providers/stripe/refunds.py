@@ -22,6 +22,8 @@ class Refund(BaseModel):
     id: str
     amount: int
     currency: str
+    payment_intent: str | None = None
+    charge: str | None = None
     status: str | None = None
     failure_reason: str | None = None
     metadata: Metadata | None = None
@@ -29,6 +31,10 @@ class Refund(BaseModel):
     @property
     def key(self) -> str:
         return self.metadata.signoff_key if self.metadata else ""
+
+    @property
+    def payment_ids(self) -> list[str]:
+        return list(filter(None, [self.payment_intent, self.charge]))
 
     @property
     def has_failed(self) -> bool:
@@ -41,7 +47,6 @@ class Refund(BaseModel):
             status="failed" if self.has_failed else "succeeded" if self.status == "succeeded" else "pending",
             amount=units.from_units(self.amount, self.currency.upper()),
             failure=self._failure() if self.has_failed else "",
-            key=self.key,
         )
 
     def _failure(self) -> str:

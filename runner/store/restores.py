@@ -1,0 +1,28 @@
+"""What a restored database cannot know: which effects its open runs made after the backup was taken."""
+
+from runner.models import Call, Run, Vouched
+from runner.models.call import CallStatus
+from runner.store import clock
+
+HOLD = "restore:effects"  # the switch that stops every effect of a tenant
+WHY = (
+    "The database was restored from a backup, and this run may have done this after the backup was taken. "
+    "It has not been sent since. If a reviewer changed it then, it went under another key, so look for the action too."
+)
+
+
+def may_have_happened(run: Run, call: Call) -> bool:
+    """For a call that the journal takes for unsent. It costs a query only for a run that was open at a restore."""
+    restored_at, released_at = run.tenant.restored_at, run.tenant.released_at
+    # A run that began during the hold may be a caller's retry of one that was lost.
+    if restored_at is None or (released_at and run.created_at > released_at):
+        return False
+    if call.questioned_at and call.questioned_at >= restored_at:
+        return False
+    return not Vouched.objects.filter(run_id=run.pk).exists()
+
+
+def question(call: Call) -> None:
+    """Turn an intent into a send whose outcome is lost. The provider may have forgotten its key: it is never resent."""
+    call.status, call.error, call.resend_until = CallStatus.UNKNOWN, WHY, None
+    call.questioned_at = call.deadline = clock.now()

@@ -1,0 +1,123 @@
+"""Any graph's effects after a restore. tests/durability/test_restore.py makes a real one."""
+
+from datetime import timedelta
+
+import pytest
+
+from runner import Call, NotFound, TryLater, effect, people, switches
+from runner.errors import Invalid
+from runner.store import clock
+from runner.store.restores import HOLD
+from runner.switches import restoring
+from runner.testing import Harness
+from tests.support.graphs import doing, line, send_email, send_money
+
+pytestmark = pytest.mark.django_db
+
+
+@effect(key_lifetime=timedelta(days=30))
+def transfer(call: Call) -> str:
+    return "sent"
+
+
+@transfer.reconcile
+def find_transfer(call: Call) -> str:
+    raise NotFound
+
+
+def hold(harness):
+    with harness.inside():
+        return restoring.hold(people.find_tenant(harness.tenant), clock.now() - timedelta(hours=1), by="a test")
+
+
+def release(harness, *vouched):
+    with harness.inside():
+        restoring.release(people.find_tenant(harness.tenant), [run.id for run in vouched], by="a test")
+    harness.advance(timedelta(minutes=1))
+
+
+@pytest.mark.parametrize("action", [transfer, lambda: send_email("Hello")])
+def test_an_effect_is_held_and_then_sent_only_on_an_operator_s_word(action):
+    harness, tool = Harness(line(doing(action))), action().tool
+    run = harness.start()
+    hold(harness)
+    harness.drain()
+    assert run.stop_reason == "switched_off"
+    release(harness)
+    assert (run.stop_reason, harness.calls(tool)) == ("in_doubt", [])
+    harness.resolve("did_not_happen")
+    harness.drain()
+    assert (run.stop_reason, len(harness.calls(tool))) == ("success", 1)
+
+
+def test_an_effect_that_the_provider_shows_is_not_sent():
+    harness = Harness(line(doing(transfer)))
+    harness.stub(transfer, lambda call: "sent")
+    run = harness.start()
+    hold(harness)
+    original, transfer.reconciler = transfer.reconciler, lambda call: "found"
+    try:
+        release(harness)
+    finally:
+        transfer.reconciler = original
+    assert (run.state.value, harness.calls(transfer)) == ("found", [])
+
+
+def test_only_runs_that_are_vouched_for_or_begin_after_the_release_go_on_as_usual():
+    harness = Harness(line(doing(transfer)))
+    vouched = harness.start()
+    hold(harness)
+    retried = harness.start()
+    release(harness, vouched)
+    later = harness.start()
+    harness.drain()
+    assert [run.stop_reason for run in (vouched, retried, later)] == ["success", "in_doubt", "success"]
+
+
+def test_an_answer_or_a_voucher_from_before_a_second_restore_does_not_count():
+    harness = Harness(line(doing(transfer)))
+    answered = harness.start()
+    hold(harness)
+    release(harness)
+    harness.resolve("did_not_happen")
+    vouched = harness.start()
+    hold(harness)
+    with harness.inside():
+        restoring.release(people.find_tenant(harness.tenant), [vouched.id], by="a test")
+    hold(harness)
+    release(harness)
+    assert (answered.stop_reason, vouched.stop_reason, harness.calls(transfer)) == ("in_doubt", "in_doubt", [])
+
+
+def test_a_resend_is_held_too():
+    harness = Harness(line(doing(transfer)))
+    harness.stub(transfer, lambda call: 1 / 0)
+    run = harness.start()
+    harness.drain()
+    sends = len(harness.calls(transfer))
+    hold(harness)
+    harness.advance(timedelta(minutes=10))
+    assert (run.stop_reason, len(harness.calls(transfer))) == ("switched_off", sends)
+
+
+def test_an_approval_that_had_paid_nothing_is_asked_for_again():
+    def busy(call, **_):
+        raise TryLater("Busy.", after=timedelta(hours=1))
+
+    harness = Harness(line(doing(lambda: send_money(10))))
+    harness.stub(send_money, busy)
+    run = harness.start()
+    harness.drain()
+    harness.decide()
+    harness.drain()
+    assert hold(harness) == 1
+    release(harness)
+    harness.advance(timedelta(hours=2))
+    assert (len(run.tickets), len(harness.calls(send_money))) == (1, 1)
+
+
+def test_no_operator_s_switch_lifts_the_hold():
+    harness = Harness(line(doing(transfer)))
+    hold(harness)
+    with pytest.raises(Invalid, match="signoff restored release"):
+        switches.turn_on(harness.tenant, HOLD, by=harness.member("operator"))
