@@ -4,6 +4,7 @@ import logging
 import time
 from urllib.parse import urlsplit
 
+import psycopg
 import redis
 from django.conf import settings
 from django.db import InterfaceError, OperationalError
@@ -61,13 +62,17 @@ def _outage(record: logging.LogRecord) -> str | None:
     if error and record.name.startswith("django.") and is_database(error):
         _reword(record, f"Could not answer a request, since the database is away: {first_line(error)}")
         return "database"
-    if record.name.startswith(("celery.", "kombu.", logger.name)):
-        arguments = record.args if isinstance(record.args, tuple) else ()
-        if cause := next((each for each in (error, *arguments) if isinstance(each, _BROKER_ERRORS)), None):
-            place = urlsplit(settings.REDIS_URL).netloc.rpartition("@")[2]
-            said = f"Redis at {place} (REDIS_URL) cannot be used: {first_line(cause).rstrip('.')}."
-            _reword(record, f"{said} Requests and decisions are saved, and runs go on when it is back.")
-            return "broker"
+    arguments = record.args if isinstance(record.args, tuple) else ()
+    cause = next((each for each in (error, *arguments) if isinstance(each, _BROKER_ERRORS)), None)
+    if cause and record.name.startswith(("celery.", "kombu.", logger.name)):
+        place = urlsplit(settings.REDIS_URL).netloc.rpartition("@")[2]
+        said = f"Redis at {place} (REDIS_URL) cannot be used: {first_line(cause).rstrip('.')}."
+        _reword(record, f"{said} Requests and decisions are saved, and runs go on when it is back.")
+        return "broker"
+    is_refused = any(isinstance(each, psycopg.OperationalError | OperationalError) for each in arguments)
+    if is_refused and record.name in ("psycopg.pool", "signoff.imports"):
+        _reword(record, record.getMessage().partition("\n")[0])
+        return record.name
     is_retried = record.name in _RETRYING and record.levelno == logging.WARNING and not error
     return str(record.msg) if is_retried and " is away" in str(record.msg) else None
 
