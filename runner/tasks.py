@@ -42,7 +42,8 @@ def look_up(run_id: str) -> None:
 
 def _advance(run_id: UUID) -> None:
     """Advancing twice is safe, so a connection that died while idle is found by using it, not by a query of its own."""
-    connections[DEFAULT_DB_ALIAS].health_check_done = True
+    connection: Any = connections[DEFAULT_DB_ALIAS]
+    connection.health_check_done = True
     try:
         engine.advance(run_id)
     except Exception as error:
