@@ -34,5 +34,6 @@ urlpatterns = [
     path("", include("console.signin.urls")),
     path("api/v1/", api.urls),
 ]
+handler400 = "console.problems.bad_request"
 handler404 = "console.problems.not_found"
 handler500 = "console.problems.server_error"

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from console.notifications import chat
 from console.notifications.models import Letter
+from runner.masking import secrets
 from runner.store import clock
 from runner.store.queries import compiled
 
@@ -42,7 +43,7 @@ def _attempt(letter: Letter) -> None:
         is_last = letter.attempts + 1 >= MOST_ATTEMPTS
         logger.warning("Could not send to %s%s: %s", letter.address, ", and gave up" if is_last else "", error)
         wait = min(FIRST_WAIT * 2**letter.attempts, LONGEST_WAIT)
-        row.update(due_at=None if is_last else clock.now() + wait, error=str(error))
+        row.update(due_at=None if is_last else clock.now() + wait, error=secrets.hide(str(error)))
     else:
         row.update(due_at=None, sent_at=clock.now(), error="")
 

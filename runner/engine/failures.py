@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from django.db import DatabaseError, InterfaceError, OperationalError, connection
 
+from runner.masking import secrets
 from runner.models.run import Status
 from runner.store import pooling
 from runner.store.halts import Halt, LeaseLost, Stopped
@@ -46,10 +47,12 @@ def is_outage(error: BaseException) -> bool:
 
 def describe(error: BaseException) -> str:
     try:
-        return f"{type(error).__name__}: {error}".removesuffix(": ")[:_LONGEST_ERROR]
+        return secrets.hide(f"{type(error).__name__}: {error}").removesuffix(": ")[:_LONGEST_ERROR]
     except Exception:  # its __str__ is broken too
         return type(error).__name__
 
 
 def traceback_of(error: BaseException | None) -> str:
-    return "".join(traceback.format_exception(error))[-_LONGEST_TRACEBACK:] if error and error.__traceback__ else ""
+    if error is None or error.__traceback__ is None:
+        return ""
+    return secrets.hide("".join(traceback.format_exception(error)))[-_LONGEST_TRACEBACK:]

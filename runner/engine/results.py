@@ -14,6 +14,7 @@ from runner.graph.builder import Budget
 from runner.graph.encoding import Json
 from runner.graph.exceptions import CallFailed, NotApproved, Refused, ResultTooLarge
 from runner.graph.tools import Tool
+from runner.masking import secrets
 from runner.models import Call, Run, TraceEntry
 from runner.models.call import CallStatus
 from runner.models.fields import storable
@@ -60,7 +61,7 @@ def retry_or_fail(call: Call, tool: Tool[..., Any], error: BaseException) -> Non
 
 
 def message(error: BaseException) -> str:
-    return str(error) if isinstance(error, Refused | Invalid | TooLarge) else failures.describe(error)
+    return secrets.hide(str(error)) if isinstance(error, Refused | Invalid | TooLarge) else failures.describe(error)
 
 
 def charge(run: Run, call: Call, outcome: Outcome) -> None:

@@ -12,6 +12,7 @@ from runner.engine import failures
 from runner.errors import Invalid
 from runner.graph.builder import Graph
 from runner.graph.exceptions import GraphError
+from runner.masking import secrets
 from runner.models import Run, Worker
 from runner.models.call import Kind
 from runner.models.run import Status
@@ -84,6 +85,6 @@ def _problems(graph: Graph[Any], point: Point, version: int) -> Iterator[str]:
     except ValidationError as error:
         yield f"refuses the stored state ({Invalid.from_validation(error)})"
     except GraphError as error:
-        yield f"cannot upgrade the state ({error})"
+        yield f"cannot upgrade the state ({secrets.hide(str(error))})"
     except Exception as error:  # Pydantic lets a validator's own mistakes through
         yield f"refuses the stored state ({failures.describe(error)})"

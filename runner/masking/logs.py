@@ -85,11 +85,11 @@ class LogFilter(logging.Filter):
         if watch and sensitive.witness.get():
             watch.catch_up()
         if watch and (watch.met or watch.recalled):
-            _mask(record, watch.text)
+            rewrite(record, watch.text)
         return True
 
 
-def _mask(record: logging.LogRecord, hide: Callable[[str], str]) -> None:
+def rewrite(record: logging.LogRecord, hide: Callable[[str], str]) -> None:
     try:
         message = record.getMessage()
     except Exception:  # logging would report the mistake with the arguments in full

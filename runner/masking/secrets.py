@@ -31,7 +31,7 @@ class SecretFilter(logging.Filter):
     """Put it on a handler, which sees every logger's records."""
 
     def filter(self, record: logging.LogRecord) -> bool:
-        logs._mask(record, hide)
+        logs.rewrite(record, hide)
         return True
 
 

@@ -125,3 +125,8 @@ def test_a_state_may_be_nested_deeper_than_any_request(db):
     run = harness.start({})
     harness.drain()
     assert (run.status, run.state.value) == ("done", deep)
+
+
+def test_a_form_with_too_many_fields_gets_a_page_that_says_so(signed_in):
+    refusal = signed_in("fiona").post("/inbox/confirm", {"ticket": ["x"] * 1_001})
+    assert (refusal.status_code, "too many fields" in refusal.text) == (413, True)
