@@ -39,7 +39,8 @@ def sentence(item: Item) -> str:
 
 
 def _parts(item: Item, detail: dict[str, Any]) -> list[object]:
-    by = f" by {', '.join(detail.get('signers') or [detail['by']])}" if detail.get("by") else ""
+    signers = detail.get("signers") if item.kind == "resume" else None  # a policy's `signers` is a number
+    by = f" by {', '.join(signers or [detail['by']])}" if detail.get("by") else ""
     match item.kind:
         case "checkpoint" if detail.get("restored"):
             return ["Restored"]

@@ -9,7 +9,7 @@ from runner.graph.builder import Graph
 from runner.graph.routes import Position, label
 from runner.models import Call, Run, Switch
 from runner.models.run import Status
-from runner.store import checkpoints, fence, moves, trace
+from runner.store import checkpoints, moves, trace
 from runner.store.checkpoints import Point
 from runner.store.halts import SwitchedOff
 from runner.store.leases import Lease
@@ -30,11 +30,6 @@ def enter(lease: Lease, graph: Graph[Any], point: Point, recorded: Sequence[Call
 
 def of_call(run: Run, call: Call) -> list[str]:
     return [targets.tool(call.tool), targets.node(run.graph, call.node), targets.graph(run.graph)]
-
-
-def read_for(run: Run, call: Call) -> list[str]:
-    """Those of the call's targets that are off at this moment."""
-    return sorted(fence.switched_off(run).intersection(of_call(run, call)))
 
 
 def require_on(off: Collection[str], wanted: Iterable[str]) -> None:

@@ -57,7 +57,7 @@ def finish():
     shop.drain()
     call_command("audit", "verify", stdout=StringIO())
     for run in Run.objects.all():
-        call_command("trace", str(run.pk), "--json", stdout=StringIO())
+        call_command("trace", str(run.pk), stdout=StringIO())
     found = {
         "before": before,
         "after": _stops(),

@@ -3,16 +3,19 @@ import re
 from datetime import timedelta
 from io import StringIO
 
+import pytest
+from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils.html import strip_tags
 
 from console.investigating import export, timeline
-from runner import END, START, Call, Graph, delegations, effect, registry, runs
+from runner import END, START, Call, Graph, delegations, effect, people, registry, runs
 from runner.erasure import erase_run
-from runner.models import Switch
+from runner.models import Run, Switch
 from runner.store import clock
+from runner.testing.playing import play
 from tests.support.graphs import Scratch, ask_model, doing, line, send_money
 from tests.support.shop import add_order, ask, decide, drain, fresh
 
@@ -29,6 +32,21 @@ def ran(graph):
     run = runs.start(graph, {}, tenant="shop", by="rosa")
     drain()
     return fresh(run)
+
+
+@pytest.mark.parametrize("name", ["refund", "approval"])
+def test_every_run_of_the_bundled_scenarios_can_be_read(db, client, name):
+    graph = registry.get(name)
+    for scenario in graph.scenarios.values():
+        assert play(graph, scenario) == []
+    told = StringIO()
+    for run in Run.objects.select_related("tenant"):
+        admin = User.objects.create_user(f"admin-{run.pk}")
+        people.add_member(run.tenant.slug, admin, ["admin"])
+        client.force_login(admin)
+        assert client.get(f"/runs/{run.pk}").status_code == 200
+        call_command("trace", str(run.pk), stdout=told)
+    assert ("On editing: needs 1 from finance" in told.getvalue()) == (name == "refund")
 
 
 def looping(times):
