@@ -2,9 +2,8 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 
 from console.run_webhooks import addresses
-from tests.support.fake_receiver import new_secret
 
-URL, SECRET = "https://127.0.0.1/private", new_secret()
+URL, SECRET = "https://127.0.0.1/private", "whsec_" + "Test" * 8  # fixed, since it is in the tests' ids
 
 
 @pytest.mark.parametrize(
