@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from runner import money
+from runner import Refused, money
 from runner.workflows.refund import providers
 from runner.workflows.refund.models import Order, Settlement
-from runner.workflows.refund.providers.base import Made
+from runner.workflows.refund.providers.base import Made, Provider
 
 MARGIN = timedelta(days=1)  # for a backup's time that was given in the wrong zone, or as that of its end
+ORDERS_TO_TRY = 20
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,9 @@ class Lost:
 
 def find(tenant: str, backup_at: datetime) -> list[Lost] | None:
     """Ask the provider, and have each refund count against its order. None if the provider cannot say."""
-    made = providers.for_tenant(tenant).made_since(tenant, backup_at - MARGIN)
+    provider = providers.for_tenant(tenant)
+    _check_account(provider, tenant)
+    made = provider.made_since(tenant, backup_at - MARGIN)
     if made is None:
         return None
     found = []
@@ -30,6 +33,20 @@ def find(tenant: str, backup_at: datetime) -> list[Lost] | None:
                 _note(order, refund)
             found.append(Lost(refund, orders))
     return found
+
+
+def _check_account(provider: Provider, tenant: str) -> None:
+    """A test key, or another account's, lists no refund, and every run that has paid would pass for unpaid."""
+    refusal = None
+    for order in Order.objects.filter(tenant__slug=tenant).exclude(payment_id="").order_by("-pk")[:ORDERS_TO_TRY]:
+        try:
+            provider.balance(order)
+        except Refused as error:
+            refusal = error
+        else:
+            return
+    if refusal:
+        raise Refused(f"The key shows none of the newest orders' payments. Is it the one that workers use? {refusal}")
 
 
 def _note(order: Order, refund: Made) -> None:

@@ -83,6 +83,17 @@ def test_effects_stay_held_until_stripe_answers_and_the_orders_are_loaded(stripe
         restored("release")
 
 
+def test_a_key_of_another_account_vouches_for_no_run(stripe, monkeypatch):
+    forgotten(stripe, 5000, run=ask("50.00"))
+    restored(*HOLD)
+    with FakeStripe() as other, monkeypatch.context() as shell:
+        for name, value in other.env.items():
+            shell.setenv(name, value)
+        with pytest.raises(Conflict, match=r"stay held.*the one that workers use"):
+            restored("release")
+    assert "go on as usual: 0" in restored("release")
+
+
 def test_everyone_is_signed_out_and_tokens_go_unless_kept(cast, client):
     Token.issue(cast.rosa)
     client.force_login(cast.otto.user)
