@@ -13,6 +13,7 @@ from console import problems, throttle
 from console.api.auth import member_of
 from console.imports import limits
 from console.monitoring import probes
+from console.signin import lockout
 from runner.errors import SignoffError, TooLarge
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -68,7 +69,7 @@ def limit_rate(get_response: Handler) -> Handler:
 
 def _caller(request: HttpRequest) -> tuple[str, int]:
     """With its limit. Pages are counted apart, so that nobody's runaway script keeps them from their inbox."""
-    address, most = request.META.get("REMOTE_ADDR"), settings.SIGNOFF_REQUESTS_PER_MINUTE
+    address, most = lockout.address_of(request), settings.SIGNOFF_REQUESTS_PER_MINUTE
     if request.path.startswith("/api/"):
         if member := member_of(request):
             return f"member:{member.pk}", most

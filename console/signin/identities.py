@@ -29,7 +29,7 @@ def match(provider: Provider, claims: dict[str, Any]) -> User:
     if identity := known.filter(subject=claims["sub"]).first():
         if user := logins.current().filter(pk=identity.user_id).first():
             return user
-        raise Forbidden(UNKNOWN)
+        identity.delete()  # or someone who left, and was added again under a new name, could never get in
     users = logins.opened_by(_verified_email(provider, claims))
     if not users:
         raise Forbidden(UNKNOWN)
@@ -48,6 +48,7 @@ def match(provider: Provider, claims: dict[str, Any]) -> User:
 def forget(user: User, *, by: Actor) -> None:
     if not Identity.objects.filter(user=user).delete()[0]:
         raise Conflict(f"{user.username} has never used single sign-on.")
+    logins.end_sessions(user)
     logins.record(user, "sso.unlinked", by=by)
 
 

@@ -1,10 +1,13 @@
 """A login's password and address. An admin who controlled either could sign as its owner."""
 
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
+from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from console.signin import lockout
 from console.signin.models import Login
@@ -43,6 +46,19 @@ def set_password(user: User, password: str, action: str, *, by: Actor) -> None:
     Login.objects.filter(user=user).update(admin_knows_password=False)
     lockout.clear(user, lockout.PASSWORD)
     record(user, action, by=by)
+
+
+def end_sessions(user: User) -> None:
+    """Django keeps no index of whose each one is."""
+    live = Session.objects.filter(expire_date__gt=timezone.now()).iterator()
+    theirs = [session.pk for session in live if session.get_decoded().get(SESSION_KEY) == str(user.pk)]
+    Session.objects.filter(pk__in=theirs).delete()
+
+
+def end_sessions_if_returning(user: User) -> None:
+    """Before someone is added. A browser that their removal shut out must not be let back in with them."""
+    if user.signoff_members.exists() and not user.signoff_members.filter(active=True).exists():
+        end_sessions(user)
 
 
 def lend_password(user: User) -> None:

@@ -28,6 +28,7 @@ def enrol(name: str, email: str, password: str, roles: Collection[str], *, by: M
             if password or user.email not in ("", former.user.email):
                 raise Conflict(f"{former} was a member before. Leave email and password empty to bring them back.")
             user = former.user
+            logins.end_sessions_if_returning(user)
         else:
             _save_new(user)
             if password:

@@ -6,7 +6,7 @@ from django.shortcuts import redirect, render
 
 from console import problems
 from console.pages.access import Request, page
-from console.signin import logins, totp
+from console.signin import logins, sessions, totp
 from console.staff import accounts, tokens
 from runner import people
 from runner.errors import Conflict, Forbidden, Invalid, Missing, SignoffError
@@ -69,6 +69,8 @@ def remove(request: Request, member_id: int) -> HttpResponse:
 def issue_token(request: Request, member_id: int) -> HttpResponse:
     member = _find(request, member_id)
     try:
+        if member == request.member:
+            sessions.require_fresh(request, member.user)
         secret = tokens.issue(member, request.POST.get("name", ""), by=request.member)
     except (Invalid, Conflict) as error:
         return _render(request, member, "token", error)
@@ -104,6 +106,7 @@ def _render(
         "is_confirmed": logins.has_confirmed_email(member.user),
         "has_totp": bool(totp.device_of(member.user)),
         "why_not_reset": accounts.why_not_reset_totp(member, by=request.member),
+        "is_fresh": sessions.is_fresh(request),
         "secret": secret,
         "errors": {form: error},
     }

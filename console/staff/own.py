@@ -49,6 +49,7 @@ def confirm_email(request: Request) -> HttpResponse:
 @page("POST")
 def issue_token(request: Request) -> HttpResponse:
     try:
+        sessions.require_fresh(request, request.member.user)  # a token outlasts the session, and needs no code
         secret = tokens.issue(request.member, request.POST.get("name", ""), by=request.member)
     except (Invalid, Conflict) as error:
         return draw(request, "token", error)

@@ -57,6 +57,11 @@ def test_attempts_to_sign_in_have_a_tenth_of_an_address_s_room(db, minute, setti
     assert [attempt.status_code for attempt in attempts] == [200, 200, 429]
 
 
+def test_one_ipv6_network_has_the_room_of_one_address(db, minute):
+    addresses = ["2001:db8::1", "2001:db8::2", "2001:db8::3", "2001:db8:0:1::1"]
+    assert [Client().get("/login", REMOTE_ADDR=each).status_code for each in addresses] == [200, 200, 429, 200]
+
+
 def test_web_processes_share_their_counts_and_go_on_alone_while_redis_hangs(redis_server):
     one, other = throttle.Tally(redis_server.url), throttle.Tally(redis_server.url)
     for tally in (one, one, other):

@@ -39,6 +39,8 @@ class Command(SignoffCommand):
             user.set_password(password)
         with transaction.atomic():
             user.save()
+            logins.end_sessions_if_returning(user)
+            homes = sorted(user.signoff_members.values_list("tenant__slug", flat=True))
             member, created = staffing.add(options["tenant"], user, options["role"], by=COMMAND_LINE)
             accounts.drop_unsafe_tokens(member, by=COMMAND_LINE)
             if options["email"] is not None:
@@ -51,6 +53,11 @@ class Command(SignoffCommand):
                 logins.set_password(user, password, "password.changed", by=COMMAND_LINE)
         if password:
             self._warn_if_weak(user, password)
+        if homes and member.tenant.slug not in homes:  # a namesake, or a login that an admin there made ready
+            self.stderr.write(
+                f"{user.username} is the existing login from {', '.join(homes)}: whoever signs in with it now gets"
+                f" into {member.tenant} too. If you meant someone else, undo this with `signoff removeuser`."
+            )
         for thing in created:
             self.stdout.write(f"Created {thing}.")
         self.stdout.write(f"{user.username} is a member of {member.tenant}, as {', '.join(sorted(member.role_names))}.")

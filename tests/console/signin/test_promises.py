@@ -69,3 +69,22 @@ def test_every_form_that_posts_carries_the_token_that_also_names_its_tenant():
 def _whole(form):
     parts = re.findall(r'{% include "(.*?)"', form)
     return form + "".join(_whole((ROOT / "templates" / part).read_text()) for part in parts)
+
+
+@pytest.mark.parametrize("by_page", [True, False])
+def test_bringing_a_member_back_revives_none_of_their_sessions(window, by_page):
+    lost, ada = window("fiona"), window("ada")
+    call_command("removeuser", "fiona", "--tenant", "shop")
+    if by_page:
+        ada.submit("/people", name="fiona", roles="finance")
+    else:
+        call_command("adduser", "fiona", "--tenant", "shop", "--role", "finance")
+    assert [visitor.get("/runs").status_code for visitor in (lost, ada, window("fiona"))] == [302, 200, 200]
+
+
+def test_adduser_says_when_a_name_is_another_tenant_s_login(window, capsys):
+    fiona = window("fiona")
+    for warned in (True, False):
+        call_command("adduser", "fiona", "--tenant", "outlet", "--role", "finance")
+        assert ("the existing login from shop" in capsys.readouterr().err) == warned
+    assert fiona.get("/runs").status_code == 200

@@ -135,3 +135,17 @@ def test_a_wrong_setting_is_named(provider, monkeypatch, name, value):
     monkeypatch.setenv(f"SIGNOFF_OIDC_{name}", value)
     with pytest.raises(ImproperlyConfigured, match=f"SIGNOFF_OIDC_{name}"):
         signin.provider()
+
+
+def test_someone_who_left_gets_in_under_the_new_name_that_another_tenant_gives_them(provider):
+    assert who("leo@example.com") == "leo"
+    call_command("removeuser", "leo", "--tenant", "shop")
+    assert (who("leo@example.com"), User.objects.get(username="leo").identities.count()) == (403, 1)
+    call_command("adduser", "leo.b", "--tenant", "outlet", "--role", "finance", "--email", "leo@example.com")
+    assert who("leo@example.com") == "leo.b"
+
+
+def test_forgetting_a_link_ends_the_sessions_that_it_opened(provider):
+    fiona, frank = arrive("fiona@example.com"), arrive("frank@example.com")
+    call_command("unlock", "fiona", "--forget-sso")
+    assert [visitor.get("/runs").status_code for visitor in (fiona, frank)] == [302, 200]

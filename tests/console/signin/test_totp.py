@@ -117,3 +117,13 @@ def test_the_code_leads_only_to_this_site(window, wanted):
     fiona = window("fiona")
     fiona.set_up_totp()
     assert window("fiona").submit("/login/code", code=fiona.codes[0], next=wanted).url == "/"
+
+
+def test_a_browser_left_open_gives_no_token_of_its_own(cast, window, grow_stale):
+    ada = window("ada")
+    grow_stale()
+    for page in ("/account", f"/people/{cast.ada.pk}"):
+        assert 'id="token-password"' in ada.get(page).text
+        tries = [ada.submit(page, f"{page}/tokens", name=page, password=given) for given in ("", "wrong", PASSWORD)]
+        assert [each.status_code for each in tries] == [422, 422, 200]
+    assert cast.ada.tokens.count() == 2

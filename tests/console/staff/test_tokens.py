@@ -1,4 +1,5 @@
 import re
+import time
 from datetime import timedelta
 
 from django.test import Client
@@ -10,6 +11,9 @@ from runner.store import clock
 
 
 def issue(browser, path, name="Helpdesk"):
+    session = browser.session
+    session["proved_at"] = time.time()  # as signing in leaves it
+    session.save()
     return re.search(r"so_[\w-]{43}", browser.post(f"{path}/tokens", {"name": name}).text)[0]
 
 
