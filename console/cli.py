@@ -1,5 +1,6 @@
 """The `signoff` command, which `manage.py` is too."""
 
+import gc
 import os
 import sys
 import traceback
@@ -47,6 +48,7 @@ def main() -> None:
         lines = "".join(f"  {name:<13} {purpose}\n" for name, purpose in COMMANDS.items())
         print(f"Usage: signoff COMMAND [--help]\n\n{lines}\nDjango's own commands work too.")
         return
+    gc.set_threshold(20_000)  # at the default of 700, a quarter of the start-up is spent collecting
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
     sys.excepthook = lambda _, error, __: sys.stderr.write(secrets.hide("".join(traceback.format_exception(error))))
     sys.path.append(str(Path.cwd()))  # where SIGNOFF_GRAPHS is looked for, as under manage.py
