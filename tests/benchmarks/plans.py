@@ -23,7 +23,8 @@ def explained():
     sent, plans = [], []
 
     def note(execute, sql, params, many, context):
-        sent.append((sql, params))
+        if "clock_timestamp" not in sql:  # the clock is read every half minute, whatever is going on
+            sent.append((sql, params))
         return execute(sql, params, many, context)
 
     with connection.execute_wrapper(note):

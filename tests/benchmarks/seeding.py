@@ -53,7 +53,7 @@ def _copy(cursor, run, copies, span, with_tickets):
         (Settlement, ticketed, mine),
         (Order, copies, f"source.number = %(order)s AND {whole}"),
         (Checkpoint, copies, f"{mine} AND {whole}"),
-        (TraceEntry, copies, f"{mine} AND {whole}"),
+        (TraceEntry, copies, f"{mine} AND {whole} ORDER BY n DESC, source.id"),  # their new ids are the trace's order
     ):
         fields = [field for field in model._meta.concrete_fields if not field.db_returning]
         table, columns = model._meta.db_table, ", ".join(f'"{field.column}"' for field in fields)
