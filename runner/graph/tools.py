@@ -127,17 +127,17 @@ def loaded_tools() -> list[Tool[..., Any]]:
     return list(_by_source.values())
 
 
-def find_tool(source: str) -> Tool[..., Any] | None:
+def find_tool(source: str, *, by_name: bool = True) -> Tool[..., Any] | None:
     """The loaded tool that a journal entry came from, or the same of its agent's highest version.
 
-    One that has moved is found by its name, if that is unique.
+    With `by_name`, one that has moved is found by its name, if that is unique.
     """
     if tool := _by_source.get(source):
         return tool
     namesakes = [tool for tool in _by_source.values() if tool.name == source.split(":", 2)[-1]]
     if heirs := [tool for tool in namesakes if _VERSION.sub(".", tool.source) == _VERSION.sub(".", source)]:
         return max(heirs, key=lambda tool: [int(number) for number in _VERSION.findall(tool.source)])
-    return namesakes[0] if len(namesakes) == 1 else None
+    return namesakes[0] if by_name and len(namesakes) == 1 else None
 
 
 class Decorator(Protocol):

@@ -35,7 +35,8 @@ def tool_marks(source: str) -> tuple[Marks, Marks]:
     if source.startswith(registry.QUESTION):
         model = registry.find_model(source)
         return NOTHING, sensitive.marks_of(model).inside("answer") if model else NOTHING
-    tool = find_tool(source)
+    # A mere namesake may mark less. A dry run's entry may have only the name to go by.
+    tool = find_tool(source, by_name=":" not in source)
     return (tool.signature.argument_marks, tool.signature.result_marks) if tool else (EVERYTHING, EVERYTHING)
 
 

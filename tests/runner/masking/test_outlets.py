@@ -190,6 +190,12 @@ def test_without_a_tool_all_of_its_values_are_masked(run, monkeypatch):
     assert not leaks([details(run), traces.state(run)])
 
 
+def test_another_tool_of_the_same_name_unmasks_nothing(run, monkeypatch):
+    monkeypatch.setattr(tools, "_by_source", {})
+    tools.effect(name="wire")(lambda call, iban, memo: None)
+    assert traces.call(run.calls.get(tool="wire")).result == MASK
+
+
 def test_a_long_trace_takes_no_more_queries_than_a_short_one(db):
     def queries(steps):
         node = lambda state, ctx: {"value": ctx.run(open_vault(CARD))}  # noqa: E731
