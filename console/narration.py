@@ -58,7 +58,8 @@ def _parts(item: Item, detail: dict[str, Any]) -> list[object]:
         case "policy" if detail["verdict"] == "escalated":
             return [f"Escalated to {detail['role']}{by}", detail.get("reason")]
         case "policy":
-            return [f"On {detail['when']}: {_verdict(detail)}", detail.get("reason")]
+            edit = "to" in detail and f"Changed{by} to {detail['to']}"
+            return [edit, f"On {detail['when']}: {_verdict(detail)}", detail.get("reason")]
         case "interrupt" if "ticket" in detail:
             return [f"{detail['action']}, for {detail['role']}"]
         case "interrupt":

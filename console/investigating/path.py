@@ -7,12 +7,8 @@ from django.utils.safestring import SafeString
 from console import picture
 from runner import registry
 from runner.graph import targets
-from runner.models import Run, Switch
+from runner.models import Run
 from runner.store import checkpoints
-
-
-def switched_off(run: Run) -> frozenset[str]:
-    return frozenset(Switch.objects.filter(tenant_id=run.tenant_id).values_list("target", flat=True))
 
 
 def draw(run: Run, step: int, off: Set[str] = frozenset()) -> SafeString | None:

@@ -16,6 +16,7 @@ from runner.graph import encoding, zones
 from runner.models import Alert, Run, Signature, Ticket
 from runner.models.fields import storable
 from runner.models.run import Status
+from runner.store import fence
 
 MOST_LISTED = 10
 
@@ -28,7 +29,7 @@ def visible(request: Request, run_id: UUID) -> Run:
 @page("GET")
 def show(request: Request, run_id: UUID) -> HttpResponse:
     run = visible(request, run_id)
-    off = path.switched_off(run)
+    off = fence.switched_off(run)
     version = _version(run, off)
     if request.htmx and request.GET.get("seen") == version:
         return HttpResponse(status=204)

@@ -31,7 +31,7 @@ def edit(ticket: Ticket, args: Mapping[str, object], by: Member) -> dict[str, Js
     verdict = policy.evaluate(run, ticket.call, edited)
     if isinstance(verdict, Deny):
         raise Invalid(f"The rule does not allow the edited action. {verdict.reason}".strip(), code="denied")
-    policy.entry(run, edited, verdict, "editing", by=by.name, ticket=str(ticket.pk)).save()
+    policy.entry(run, edited, verdict, "editing", by=by.name, ticket=str(ticket.pk), to=terms.label(edited)).save()
     changed = [name for name, value in edited.args.items() if value != current.args.get(name)]
     marks = history.tool_marks(ticket.call.source)[0]
     before, after = (Mask().fields(stored, marks) for stored in (ticket.args, edited.stored))

@@ -27,8 +27,8 @@ from runner.graph.builder import Budget
 from runner.graph.exceptions import GraphError, NotApproved
 from runner.hosts.langgraph import reviews
 from runner.hosts.langgraph.relay import Relay, tidy_thread
-from runner.models import Call, Switch
-from runner.store import clock, journal, trace
+from runner.models import Call
+from runner.store import clock, fence, journal, trace
 from runner.store.halts import Halt, HandOver, Paused, Stopped, SwitchedOff
 from runner.store.journal import Journal
 from runner.store.leases import Lease
@@ -174,7 +174,7 @@ class Current:
         if verb == "run" and scope.label != scope.path[0]:  # the engine looks for a switch under the label
             run = self._scopes.lease.run
             with failures.failing_the_run():
-                off = Switch.objects.filter(tenant_id=run.tenant_id).values_list("target", flat=True)
+                off = fence.switched_off(run)
                 switching.require_on(set(off), [targets.node(run.graph, scope.path[0])])
         return getattr(scope.context, verb)(*args, **options)
 

@@ -46,7 +46,8 @@ def test_every_run_of_the_bundled_scenarios_can_be_read(db, client, name):
         client.force_login(admin)
         assert client.get(f"/runs/{run.pk}").status_code == 200
         call_command("trace", str(run.pk), stdout=told)
-    assert ("On editing: needs 1 from finance" in told.getvalue()) == (name == "refund")
+    edit = re.search(r"Changed by \S+ to Refund \S+\. On editing: needs 1 from finance", told.getvalue())
+    assert bool(edit) == (name == "refund")
 
 
 def looping(times):
