@@ -61,7 +61,8 @@ def _sender(tenant_id: int, refund: Refund) -> Call | None:
 @transaction.atomic
 def _record(call: Call, refund: Refund, *, is_test_money: bool) -> None:
     receipt = refund.receipt()
-    if settlements.note(call.tenant_id, call.run_id, receipt, is_test_money=is_test_money) and refund.has_failed:
+    is_news = settlements.note(call.tenant_id, call.run_id, receipt, provider="stripe", is_test_money=is_test_money)
+    if is_news and refund.has_failed:
         # Even if the run is still following it: its next look may be hours away, and it may be cancelled first.
         message = f"The customer has not been paid: {call.run.title}. {receipt.failure} Reference {refund.id}."
         runs.alert(call.run_id, "payment_failed", message)

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.core.mail import EmailMessage, get_connection
 
 from runner import Call, Refused, Sensitive, TryLater, effect, money
+from runner.workflows.refund import settlements
 
 
 @effect(retries=10)
@@ -21,7 +22,10 @@ def email_customer(
         f"We have refunded {money.display(amount, currency)} for order {order}, to the way that you paid.\n"
         f"Your bank may take a few days to show it. Its reference is {reference}.\n"
     )
-    message = EmailMessage(f"Your refund for order {order}", body, to=[to], headers={"Message-ID": message_id})
+    subject = f"Your refund for order {order}"
+    if settlements.is_test_money(call.run_id):  # a rehearsal's orders may well have real customers
+        subject, body = f"[Test] {subject}", f"This is a test. No real money has moved.\n\n{body}"
+    message = EmailMessage(subject, body, to=[to], headers={"Message-ID": message_id})
     server = get_connection()
     try:
         server.open()

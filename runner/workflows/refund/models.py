@@ -29,6 +29,16 @@ class Order(models.Model):
         return money.from_minor(self.units, self.currency)
 
 
+class Reading(models.Model):
+    """A run has read an order, to show it to a reviewer. Until that run is over, the order stays as it was read."""
+
+    order = models.ForeignKey(Order, models.CASCADE, related_name="readings", db_index=False)
+    run = models.ForeignKey("runner.Run", models.CASCADE, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="reading_once", fields=["order", "run"])]
+
+
 class Limits(models.Model):
     """One version of a tenant's refund policy for a currency. A version is never changed."""
 
@@ -59,6 +69,7 @@ class Settlement(models.Model):
 
     run_id = models.UUIDField(primary_key=True)  # a run makes one refund at most
     tenant = models.ForeignKey("runner.Tenant", models.CASCADE, related_name="+", db_index=False)
+    provider = models.TextField()
     reference = models.TextField()
     status = models.TextField()  # pending, succeeded or failed
     failure = models.TextField(default="")

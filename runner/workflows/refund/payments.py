@@ -23,6 +23,7 @@ def look_up_payment(call: Call, order: str) -> Payment | None:
     paid, refunded, elsewhere = provider.balance(found)
     if (units := money.to_minor(elsewhere, found.currency)) != found.units_refunded_elsewhere:
         Order.objects.filter(pk=found.pk).update(units_refunded_elsewhere=units)  # for the rule, which has no network
+    orders.keep_as_read(found, call.run_id)
     return Payment(
         customer=found.customer,
         email=found.email,
@@ -75,6 +76,8 @@ def _order(call: Call, number: str) -> Order:
 def _ask(call: Call, order: str, question: Callable[[Provider, Order], Receipt]) -> Receipt:
     provider, payment = providers.for_tenant(call.tenant), _order(call, order)
     receipt = question(provider, payment)
-    settlements.note(payment.tenant_id, call.run_id, receipt, is_test_money=provider.is_test_money)
+    settlements.note(
+        payment.tenant_id, call.run_id, receipt, provider=provider.name, is_test_money=provider.is_test_money
+    )
     # A webhook may have brought news of its failure while this answer was on its way.
-    return receipt.model_copy(update={"status": "failed"}) if settlements.failed_among([call.run_id]) else receipt
+    return receipt.model_copy(update={"status": "failed"}) if settlements.has_failed(call.run_id) else receipt

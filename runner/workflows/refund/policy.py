@@ -30,14 +30,14 @@ class Standing:
 
 def standing(call: Call, order: Order) -> Standing:
     others = call.related()
-    failed = settlements.failed_among([other.run_id for other in others])
+    void = settlements.void_among(call.tenant, [other.run_id for other in others])
     # What a run paid before a restore counts in place of its ticket or call, which may now be for another amount.
     earlier = [
         (run_id, money.from_minor(refund["units"], order.currency))
         for refund in order.lost_refunds.values()
-        if (run_id := UUID(refund["run"])) != call.run_id and run_id not in failed
+        if (run_id := UUID(refund["run"])) != call.run_id and run_id not in void
     ]
-    uncounted = failed | {run_id for run_id, _ in earlier}
+    uncounted = void | {run_id for run_id, _ in earlier}
     amounts = [(other.status == "pending", other.args["amount"]) for other in others if other.run_id not in uncounted]
     amounts += [(False, amount) for _, amount in earlier]
     recorded = {other.run_id for other in others if other.status == "performed"}
@@ -87,6 +87,8 @@ def rule(call: Call, order: str, amount: Decimal, currency: str) -> Rule | Allow
             f"This may repeat a refund: {money.display(others.lost, currency)} was refunded on this order, and a "
             "restore from a backup lost the record of it. It needs two signatures, one from a finance lead."
         )
+    if not is_in_window:  # the run's own flag is as old as its look at the policy
+        reason += f" The order is outside the {policy.window_days}-day refund window."
     needs_lead = is_large or bool(others.lost)
     return Rule(
         "finance",

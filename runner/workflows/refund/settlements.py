@@ -2,7 +2,10 @@
 
 from uuid import UUID
 
+from django.db.models import Q
+
 from runner import Report
+from runner.workflows.refund import providers
 from runner.workflows.refund.models import Settlement
 from runner.workflows.refund.state import Receipt
 
@@ -10,10 +13,15 @@ from runner.workflows.refund.state import Receipt
 EARLIER = {"pending": [], "succeeded": ["pending"], "failed": ["pending", "succeeded"]}
 
 
-def note(tenant_id: int, run_id: UUID, receipt: Receipt, *, is_test_money: bool) -> bool:
+def note(tenant_id: int, run_id: UUID, receipt: Receipt, *, provider: str, is_test_money: bool) -> bool:
     """Record a receipt. True if it was news."""
     now = {"status": receipt.status, "failure": receipt.failure}
-    first = {"tenant_id": tenant_id, "reference": receipt.reference, "is_test_money": is_test_money}
+    first = {
+        "tenant_id": tenant_id,
+        "provider": provider,
+        "reference": receipt.reference,
+        "is_test_money": is_test_money,
+    }
     if Settlement.objects.filter(tenant_id=tenant_id, reference=receipt.reference).exclude(run_id=run_id).exists():
         return False  # a fork is following its origin's refund
     _, is_new = Settlement.objects.get_or_create(run_id=run_id, defaults=first | now)
@@ -22,8 +30,20 @@ def note(tenant_id: int, run_id: UUID, receipt: Receipt, *, is_test_money: bool)
     return is_new or bool(same.filter(status__in=EARLIER[receipt.status]).update(**now))
 
 
-def failed_among(run_ids: list[UUID]) -> set[UUID]:
-    return set(Settlement.objects.filter(run_id__in=run_ids, status="failed").values_list("run_id", flat=True))
+def has_failed(run_id: UUID) -> bool:
+    return Settlement.objects.filter(run_id=run_id, status="failed").exists()
+
+
+def is_test_money(run_id: UUID) -> bool:
+    return Settlement.objects.filter(run_id=run_id, is_test_money=True).exists()
+
+
+def void_among(tenant: str, run_ids: list[UUID]) -> set[UUID]:
+    """The runs whose refunds took nothing from what the tenant's provider holds: they failed, or were another's."""
+    if not run_ids:
+        return set()
+    void = Q(status="failed") | ~Q(provider=providers.name_for(tenant))
+    return set(Settlement.objects.filter(void, run_id__in=run_ids).values_list("run_id", flat=True))
 
 
 def report(run_id: UUID, receipt: Receipt) -> Report:

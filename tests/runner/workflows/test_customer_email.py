@@ -3,6 +3,7 @@
 import pytest
 
 from runner import runs
+from runner.workflows.refund.providers.sandbox import Sandbox
 from tests.support.fake_mail import FakeMail
 from tests.support.shop import add_order, ask, decide, drain, fresh, paid
 
@@ -50,3 +51,13 @@ def test_an_answer_that_cannot_be_read_leaves_the_email_in_doubt(server):
     server.replies.append("gibberish")
     with server:
         assert decide(ask()).stop_reason == "in_doubt"
+
+
+@pytest.mark.parametrize("is_test_money", [True, False])
+def test_a_customer_is_never_led_to_take_test_money_for_a_refund(server, monkeypatch, is_test_money):
+    monkeypatch.setattr(Sandbox, "is_test_money", is_test_money)
+    with server:
+        decide(ask())
+    (message,) = server.messages
+    assert message["Subject"].startswith("[Test] ") is is_test_money
+    assert message.get_content().startswith("This is a test. No real money has moved.") is is_test_money

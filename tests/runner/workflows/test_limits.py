@@ -73,3 +73,14 @@ def test_a_refund_that_comes_to_need_a_signature_after_all_is_shown_with_its_fac
     switches.turn_on("shop", "node:refund.pay", by="a test")
     drain()
     assert (open_ticket(run).customer, open_ticket(run).summary) == ("Maya Okafor", "It arrived broken.")
+
+
+def test_a_ticket_that_opens_under_a_shorter_window_says_so_and_an_open_one_keeps_what_it_showed(cast):
+    publish(cast.ada, unsigned_below="100")
+    switches.turn_off("shop", "node:refund.pay", by="a test", reason="Wait.")
+    unsigned, waiting = ask("50"), ask("200")
+    publish(cast.ada, replacing=2, unsigned_below="900", window_days=2)
+    switches.turn_on("shop", "node:refund.pay", by="a test")
+    drain()
+    assert open_ticket(unsigned).rule_reason.endswith("The order is outside the 2-day refund window.")
+    assert (open_ticket(waiting).rule_version, open_ticket(waiting).facts["flags"]) == ("2", [])

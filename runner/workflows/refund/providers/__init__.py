@@ -7,6 +7,10 @@ from runner.workflows.refund.providers.sandbox import Sandbox
 from runner.workflows.refund.providers.stripe import installation
 
 
+def name_for(tenant: str) -> str:
+    return ProviderChoice.objects.filter(tenant__slug=tenant).values_list("name", flat=True).first() or Sandbox.name
+
+
 def for_tenant(tenant: str) -> Provider:
     """Raises `TryLater` if this process cannot reach the provider: any other error would put a refund in doubt."""
     choice = ProviderChoice.objects.filter(tenant__slug=tenant).first()

@@ -13,7 +13,7 @@ from runner.workflows.refund.state import Receipt
 class Balance(NamedTuple):
     paid: Decimal
     refunded: Decimal
-    elsewhere: Decimal  # the part of `refunded` that Signoff did not send
+    elsewhere: Decimal  # the part of `refunded` that the order's tenant did not send through Signoff
 
 
 class Made(NamedTuple):

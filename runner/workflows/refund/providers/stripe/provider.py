@@ -30,7 +30,8 @@ class Stripe:
         with client.connected(self._key) as api:
             paid = _paid(api, order)
             made = [refund for refund in _refunds(api, order) if not refund.has_failed]
-        figures = paid, sum(refund.amount for refund in made), sum(refund.amount for refund in made if not refund.key)
+        elsewhere = [refund for refund in made if refund.tenant != order.tenant.slug]
+        figures = paid, sum(refund.amount for refund in made), sum(refund.amount for refund in elsewhere)
         return Balance(*(units.from_units(figure, order.currency) for figure in figures))
 
     def refund(self, call: Call, order: Order, amount: Decimal) -> Receipt:

@@ -33,6 +33,10 @@ class Refund(BaseModel):
         return self.metadata.signoff_key if self.metadata else ""
 
     @property
+    def tenant(self) -> str:
+        return self.metadata.signoff_tenant if self.metadata else ""
+
+    @property
     def payment_ids(self) -> list[str]:
         return list(filter(None, [self.payment_intent, self.charge]))
 

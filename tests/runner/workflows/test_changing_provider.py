@@ -1,0 +1,40 @@
+"""A refund counts against its order only while the provider that made it is the one that pays."""
+
+import pytest
+from django.core.management import call_command
+
+from tests.support.fake_stripe import FakeStripe
+from tests.support.shop import add_order, ask, decide, open_ticket, paid
+
+
+@pytest.fixture(autouse=True)
+def stripe(cast, monkeypatch):
+    with FakeStripe() as fake:
+        for name, value in fake.env.items():
+            monkeypatch.setenv(name, value)
+        add_order("1001", "1500.00", payment_id="pi_1")
+        fake.add_payment("pi_1", 150000, "GBP")
+        yield fake
+
+
+def choose(name):
+    call_command("provider", name, tenant="shop")
+
+
+@pytest.mark.parametrize(("first", "second"), [("sandbox", "stripe"), ("stripe", "sandbox")])
+def test_each_provider_s_refunds_count_only_while_it_pays(stripe, first, second):
+    for name in (first, second):
+        choose(name)
+        run = ask("900")
+        assert (open_ticket(run).signers, decide(run).stop_reason) == (1, "success")
+    assert (paid(), [refund["amount"] for refund in stripe.refunds]) == ([900], [90000])
+
+    choose(first)
+    assert ask("600.01").stop_reason == "denied"
+    assert open_ticket(ask("100")).signers == 2
+
+
+def test_a_refund_that_another_tenant_made_of_the_payment_counts_towards_two_signers(stripe):
+    choose("stripe")
+    stripe.add_refund("pi_1", 90000, metadata={"signoff_key": "theirs", "signoff_tenant": "other"})
+    assert open_ticket(ask("100")).signers == 2
