@@ -1,6 +1,7 @@
-"""Where webhooks go. A URL may be as secret as its keys, so everywhere else an address is known only by its name."""
+"""Where webhooks go. A URL may be as secret as its keys, so everywhere else an address has a name or a fingerprint."""
 
 import base64
+import hashlib
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,9 +20,14 @@ SHORTEST_KEY = 24
 @dataclass(frozen=True)
 class Address:
     variable: str
-    name: str  # by its place, so that what is owed to a mistyped URL goes to the corrected one
+    name: str  # for people, by its place in the variable
     url: str = field(repr=False)
     keys: list[bytes] = field(default_factory=list, repr=False)
+
+    @property
+    def fingerprint(self) -> str:
+        """What deliveries are owed to. Unlike the name, it outlasts a reordering, and passes to no other URL."""
+        return f"{self.variable} {hashlib.sha256(self.url.encode()).hexdigest()[:16]}"
 
     def hears_of(self, tenant: str) -> bool:
         # `a-b` and `a_b` would share a variable, and one tenant must not hear another's news.
@@ -45,6 +51,8 @@ def _addresses(variable: str, words: list[str]) -> list[Address]:
     for number, word in enumerate(words, 1):
         if found and word.startswith(SECRET):
             found[-1].keys.append(_key(word, found[-1]))
+        elif word in (address.url for address in found):
+            raise ImproperlyConfigured(f"{variable}: word {number} repeats an address. Put all its secrets after it.")
         elif _is_url(word):
             found.append(Address(variable, f"address {len(found) + 1} of {variable}", word))
         else:

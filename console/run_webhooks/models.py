@@ -7,7 +7,7 @@ class Delivery(models.Model):
     """One event that one address is still owed. It is deleted when it is taken or given up."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="+")
-    address = models.TextField()  # only its name
+    address = models.TextField()  # only its fingerprint
     message_id = models.TextField()
     body = models.TextField()
     created_at = models.DateTimeField()

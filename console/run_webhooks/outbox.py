@@ -32,7 +32,7 @@ def gather_due() -> bool:
         Delivery.objects.bulk_create(
             Delivery(
                 run_id=event.run_id,
-                address=address.name,
+                address=address.fingerprint,
                 message_id=f"msg_{event.pk.hex}",
                 body=_body(event),
                 created_at=now,
@@ -84,7 +84,9 @@ def _first_due(now: datetime) -> "QuerySet[Delivery, Any]":
 def _tell_operators(delivery: Delivery) -> None:
     """One open alert for each address, since a dead one loses every run's news."""
     run, cause = delivery.run, delivery.error or "No worker got an answer from it, or none has that address."
-    opening = f"A webhook to {delivery.address} was given up after a day."
+    names = {address.fingerprint: address.name for address in settings.SIGNOFF_WEBHOOKS}
+    name = names.get(delivery.address, f"a former address of {delivery.address.partition(' ')[0]}")
+    opening = f"A webhook to {name} was given up after a day."
     logger.warning("%s It was %s, of run %s. %s", opening, delivery.message_id, run.pk, cause)
     if not attention.open_alerts(run.tenant_id).filter(kind=GIVEN_UP, message__startswith=opening).exists():
         advice = "Its receiver may have missed later runs too, and must catch up through the API."

@@ -6,16 +6,15 @@ that never touch the database, and no lock is held meanwhile.
 
 import logging
 import random
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections import defaultdict
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from datetime import timedelta
-from functools import partial
 
 from django.conf import settings
 
 from console.run_webhooks import outbox, posting
 from console.run_webhooks.addresses import Address
 from console.run_webhooks.models import Delivery
-from runner.engine import threads
 from runner.store import clock
 
 logger = logging.getLogger("signoff.webhooks")
@@ -28,7 +27,9 @@ class Sender:
     """One worker's requests. Only one thread may use it."""
 
     def __init__(self) -> None:
-        self.under_way: dict[Future[str], Delivery] = {}
+        self.under_way: dict[Future[str], tuple[Address, Delivery]] = {}
+        # Not the engine's threads: whoever starts one of those joins the pool of connections that runs share.
+        self.places: dict[str, ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor(PLACES, "signoff-webhook"))
 
     def send_due(self) -> bool:
         """True if there is more to do at once."""
@@ -38,18 +39,18 @@ class Sender:
                 self._fill_places(address)
         answered = wait(self.under_way, LONGEST_TURN_SECONDS, FIRST_COMPLETED).done if self.under_way else set()
         for request in answered:
-            _record(self.under_way.pop(request), request.result())
+            _record(*self.under_way.pop(request), request.result())
         return more or bool(answered or self.under_way)
 
     def _fill_places(self, address: Address) -> None:
-        free = PLACES - sum(delivery.address == address.name for delivery in self.under_way.values())
+        free = PLACES - sum(taken == address for taken, _ in self.under_way.values())
         seconds = settings.SIGNOFF_WEBHOOKS_TIMEOUT_SECONDS
-        for delivery in Delivery.objects.filter(address=address.name, due_at__lte=clock.now()).order_by("due_at")[
-            :free
-        ]:
+        due = Delivery.objects.filter(address=address.fingerprint, due_at__lte=clock.now()).order_by("due_at")
+        for delivery in due[:free]:
             if claim(delivery, timedelta(seconds=seconds) + clock.lease()):
-                post = partial(posting.post, address, delivery.message_id, delivery.body, seconds)
-                self.under_way[threads.start(post)] = delivery
+                places = self.places[address.fingerprint]
+                request = places.submit(posting.post, address, delivery.message_id, delivery.body, seconds)
+                self.under_way[request] = address, delivery
 
 
 def claim(delivery: Delivery, span: timedelta) -> bool:
@@ -59,12 +60,12 @@ def claim(delivery: Delivery, span: timedelta) -> bool:
     return bool(unchanged.update(attempts=delivery.attempts, due_at=clock.now() + span))
 
 
-def _record(delivery: Delivery, error: str) -> None:
+def _record(address: Address, delivery: Delivery, error: str) -> None:
     row = Delivery.objects.filter(pk=delivery.pk)
     if not error:
         row.delete()
         return
-    logger.warning("Could not send the webhook %s to %s. %s", delivery.message_id, delivery.address, error)
+    logger.warning("Could not send the webhook %s to %s. %s", delivery.message_id, address.name, error)
     pause = min(FIRST_WAIT * 2 ** min(delivery.attempts - 1, 20), LONGEST_WAIT) * random.uniform(0.8, 1)
     row.filter(attempts=delivery.attempts).update(due_at=clock.now() + pause, error=error)
 

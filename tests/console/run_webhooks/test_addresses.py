@@ -12,6 +12,7 @@ URL, SECRET = "https://127.0.0.1/private", "whsec_" + "Test" * 8  # fixed, since
         (URL, "secret after address 1 of SIGNOFF_WEBHOOK_SHOP"),
         (f"{URL} {SECRET} {URL}2", "secret after address 2"),
         (f"{SECRET} {URL}", "word 1 is wrong"),
+        (f"{URL} {SECRET} {URL} {SECRET}", "word 3 repeats an address"),
         (f"ftp://127.0.0.1/private {SECRET}", "word 1 is wrong"),
         (f"https://me:private@127.0.0.1/ {SECRET}", "no user or password"),
         (f"https://127.0.0.1:private/ {SECRET}", "word 1 is wrong"),

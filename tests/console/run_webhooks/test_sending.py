@@ -12,6 +12,7 @@ from console.run_webhooks import addresses, outbox, posting, sending
 from console.run_webhooks.models import Delivery
 from runner import attention, engine, runs, tickets
 from runner.models import Event, Notice
+from runner.store import pooling
 from runner.workflows.approval.scenarios import ASKED
 from tests.support import programs
 from tests.support.fake_receiver import FakeReceiver, new_secret
@@ -170,3 +171,24 @@ def test_a_hung_address_holds_up_no_other(listen, cast, settings, transactional_
         return (len(healthy.heard), len(hung.heard)) == (sending.PLACES + 3, sending.PLACES)
 
     programs.eventually(has_told_all_that_it_can)
+
+
+def test_what_is_owed_follows_its_url_and_goes_to_no_other(listen, cast, settings, later):
+    behind, other, removed, newcomer = listen(503), listen(), listen(503), listen(204, "SIGNOFF_WEBHOOK_OTHER")
+    paused(cast.rosa)
+    send()
+    words = " ".join(receiver.setting for receiver in (other, behind, newcomer)).split()
+    settings.SIGNOFF_WEBHOOKS, behind.status = addresses.parse({"SIGNOFF_WEBHOOK_SHOP": words}), 204
+    for span in ({"minutes": 1}, {"days": 1}):
+        later(**span)
+        send()
+    assert [len(receiver.heard) for receiver in (behind, other, removed, newcomer)] == [2, 1, 1, 0]
+    assert "a former address of SIGNOFF_WEBHOOK_SHOP" in attention.open_alerts(cast.rosa.tenant_id).get().message
+
+
+def test_sending_takes_none_of_the_connections_that_runs_share(listen, cast, transactional_db, monkeypatch):
+    receiver, joined = listen(), []
+    paused(cast.rosa)
+    monkeypatch.setattr(pooling, "let_go", lambda: joined.append("the pool"))
+    send()
+    assert (len(receiver.heard), joined) == (1, [])
