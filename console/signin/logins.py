@@ -9,8 +9,10 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from console.models import Token
 from console.signin import lockout
 from console.signin.models import Login
+from console.staff import tokens
 from runner import audit, people
 from runner.errors import Invalid
 from runner.staffing import Actor
@@ -39,13 +41,25 @@ def check_password(user: User, password: str) -> None:
 
 
 @transaction.atomic
-def set_password(user: User, password: str, action: str, *, by: Actor) -> None:
-    """Django then ends every session that was opened with the old one."""
+def set_password(user: User, password: str, action: str, *, by: Actor) -> list[str]:
+    """Django then ends every session that was opened with the old one.
+
+    Whoever knew that one could have made a token, so the user's own go too. Returns their names.
+    """
+    had_password = user.has_usable_password()
     user.set_password(password)
     user.save(update_fields=["password"])
     Login.objects.filter(user=user).update(admin_knows_password=False)
     lockout.clear(user, lockout.PASSWORD)
     record(user, action, by=by)
+    own = Token.objects.filter(member__user=user, issued_by__user=user) if had_password else Token.objects.none()
+    names = sorted({token.name for token in own})
+    tokens.drop(own, by=by)
+    return names
+
+
+def say_revoked(names: list[str]) -> str:
+    return f" The API tokens that you made are revoked: {', '.join(names)}." if names else ""
 
 
 def end_sessions(user: User) -> None:

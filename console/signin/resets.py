@@ -47,12 +47,12 @@ def owner(token: str) -> User:
 
 
 @transaction.atomic
-def finish(token: str, password: str) -> None:
-    """It signs nobody in, and leaves the second step as it is."""
+def finish(token: str, password: str) -> list[str]:
+    """It signs nobody in, and leaves the second step as it is. Returns the names of the tokens that it revoked."""
     logins.lock(owner(token))
     user = owner(token)  # again, now that nobody else can be using the link
     logins.check_password(user, password)
-    logins.set_password(user, password, "password.reset", by=user.username)
+    return logins.set_password(user, password, "password.reset", by=user.username)
 
 
 def _letter(user: User) -> EmailMessage:

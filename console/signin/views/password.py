@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from console.pages.access import public
-from console.signin import resets
+from console.signin import logins, resets
 from console.signin.settings import SHORTEST_PASSWORD
 from runner.errors import Conflict, Invalid
 
@@ -27,10 +27,12 @@ def choose(request: HttpRequest) -> HttpResponse:
             return render(request, "signin/new_password.html", context)
         if password != request.POST.get("again"):
             raise Invalid("The two new passwords differ.")
-        resets.finish(token, password)
+        revoked = resets.finish(token, password)
     except Invalid as error:
         return render(request, "signin/new_password.html", context | {"error": error}, status=422)
     except Conflict as error:
         return render(request, "signin/forgot.html", {"can_mail": resets.can_mail(), "error": error}, status=409)
-    messages.success(request, "Your password is changed, and you are signed out everywhere.")
+    messages.success(
+        request, f"Your password is changed, and you are signed out everywhere.{logins.say_revoked(revoked)}"
+    )
     return redirect("login")

@@ -5,8 +5,12 @@ from datetime import datetime, timedelta
 import pytest
 from django.contrib.auth.tokens import default_token_generator
 from django.core.management import call_command
+from django.test import Client
 
+from console.staff import tokens
+from runner import people
 from runner.models import AuditEntry
+from runner.staffing import COMMAND_LINE
 from tests.support.visitor import PASSWORD, Visitor, whole_database
 
 NEW = "walnut ferry lamp"
@@ -93,3 +97,36 @@ def test_a_first_password_does_not_make_an_admin_s_address_good_for_resets(
     monkeypatch.setattr("sys.stdin", io.StringIO(NEW))
     call_command("adduser", "bot", "--tenant", "shop", "--role", "finance", "--password-stdin", *flags)
     assert len(ask_for_reset("bot@example.com")[1]) == letters
+
+
+def by_mail(browser, ask_for_reset, monkeypatch):
+    return choose(link(ask_for_reset("rosa@example.com")[1]))
+
+
+def on_the_account_page(browser, ask_for_reset, monkeypatch):
+    browser.submit("/account", "/account/password", current=PASSWORD, new=NEW, again=NEW)
+
+
+def on_the_command_line(browser, ask_for_reset, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(NEW))
+    call_command("adduser", "rosa", "--tenant", "shop", "--role", "requester", "--password-stdin")
+
+
+@pytest.mark.parametrize("replace", [by_mail, on_the_account_page, on_the_command_line])
+def test_a_new_password_revokes_the_tokens_that_the_old_one_could_make(
+    cast, window, ask_for_reset, monkeypatch, replace
+):
+    elsewhere = people.add_member("other", cast.rosa.user, ["finance"])[0]
+    makers = [(cast.rosa, cast.rosa), (elsewhere, elsewhere), (cast.rosa, cast.ada), (cast.rosa, COMMAND_LINE)]
+    made = [tokens.issue(member, f"by {by}", by=by) for member, by in [*makers, (cast.fiona, cast.fiona)]]
+    replace(window("rosa"), ask_for_reset, monkeypatch)
+    answers = [Client().get("/api/v1/runs", headers={"Authorization": f"Bearer {secret}"}) for secret in made]
+    assert [answer.status_code for answer in answers] == [401, 401, 200, 200, 200]
+    assert AuditEntry.objects.filter(action="token.revoked").count() == 2
+
+
+def test_whoever_resets_is_told_which_tokens_went(cast, ask_for_reset):
+    tokens.issue(cast.rosa, "shop sync", by=cast.rosa)
+    visitor, path = Visitor(), link(ask_for_reset("rosa@example.com")[1])
+    visitor.submit(path, new=NEW, again=NEW)
+    assert "API tokens that you made are revoked: shop sync." in visitor.get("/login").text
