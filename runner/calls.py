@@ -15,8 +15,19 @@ from runner.runs.operating import operating
 from runner.store import clock, moves, trace
 
 
-def resolve(call_id: UUID | str, *, by: people.Person, outcome: str, comment: str, result: object = None) -> Call:
-    """`happened` gives the node `result`. `did_not_happen` has the call sent again, under the same key."""
+def resolve(
+    call_id: UUID | str,
+    *,
+    by: people.Person,
+    outcome: str,
+    comment: str,
+    result: object = None,
+    attempts: int | None = None,
+) -> Call:
+    """`happened` gives the node `result`. `did_not_happen` has the call sent again, under the same key.
+
+    `attempts` is the call's, as the operator saw it. Their answer says nothing of a send that was made since.
+    """
     try:
         run_id = Call.objects.values_list("run_id", flat=True).get(pk=call_id)
     except (Call.DoesNotExist, ValidationError):
@@ -27,6 +38,8 @@ def resolve(call_id: UUID | str, *, by: people.Person, outcome: str, comment: st
             raise Invalid(f"The outcome must be happened or did_not_happen, not {outcome!r}.")
         if call.status != CallStatus.IN_DOUBT:
             raise Conflict(f"The call is not in doubt: it is {call.status}.", code="not_in_doubt")
+        if attempts not in (None, call.attempts):
+            raise Conflict("It has been sent again since you saw it. Ask the provider once more.", code="sent_again")
         if not comment.strip():
             raise Invalid("Say in the comment how you know.", fields={"comment": "Say how you know."})
         if outcome == "happened":

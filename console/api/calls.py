@@ -31,7 +31,9 @@ def list_calls(request: Request, query: Query[CallFilter]) -> Page[CallOut]:
 @router.post("/calls/{call_id}/resolution", response=responses({200: CallOut}, 403, 404, 409, 413))
 def resolve_call(request: Request, call_id: str, body: NewResolution) -> CallOut:
     """Needs the operator role. `did_not_happen` has the call sent again, under the same key."""
-    call = calls.resolve(call_id, by=request.auth, outcome=body.outcome, comment=body.comment, result=body.result)
+    call = calls.resolve(
+        call_id, by=request.auth, outcome=body.outcome, comment=body.comment, result=body.result, attempts=body.attempts
+    )
     return _shown([call])[0]
 
 

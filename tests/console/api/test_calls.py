@@ -27,3 +27,23 @@ def test_an_operator_finds_a_call_in_doubt_and_resolves_it(api, later):
     assert otto.post(path, answer).json()["status"] == "pending"
     drain()
     assert (fresh(run).stop_reason, bank.sends) == ("success", [call["key"]] * 2)
+
+
+def test_an_answer_about_one_send_is_not_taken_for_an_answer_about_the_next(api, later):
+    bank = Bank(**KINDS["neither"])
+    bank.before.append(TimeoutError())
+    bank.after.append(TimeoutError())
+    runs.start(line(doing(lambda: bank.pay(10))), {}, tenant="shop")
+    drain()
+    otto = api("otto")
+    (seen,) = otto.get("calls", {"status": "in_doubt"}).json()["items"]
+    answer = {"outcome": "did_not_happen", "comment": "Not on the statement.", "attempts": seen["attempts"]}
+
+    def say():
+        later(minutes=2)
+        response = otto.post(f"calls/{seen['id']}/resolution", answer)
+        drain()
+        return response.status_code, response.json().get("error") if response.status_code != 200 else None
+
+    assert [say(), say()] == [(200, None), (409, "sent_again")]
+    assert len(bank.ledger) == 1
