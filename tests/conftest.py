@@ -1,7 +1,7 @@
 """The test database, real servers, and the cast: one shop's people, and a stranger from another."""
 
+import gc
 import os
-from contextlib import ExitStack
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -11,7 +11,8 @@ from django.contrib.auth.models import User
 
 from runner import people, registry
 from runner.store import clock, wakeups
-from tests.support.product import Product
+from tests.support.migrated import Migrated
+from tests.support.product import ForkedProduct, Product
 from tests.support.servers import Postgres, Redis
 
 CAST = {
@@ -23,6 +24,12 @@ CAST = {
     "ada": ["admin"],
 }
 ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgresql"
+
+gc.set_threshold(50_000)  # collecting the tests imports thousands of modules, which are no garbage
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -48,12 +55,27 @@ def redis_server():
 
 
 @pytest.fixture(scope="session")
-def django_db_modify_db_settings(request, tmp_path_factory):
+def migrated(request, tmp_path_factory):
+    folder = tmp_path_factory.getbasetemp()
+    return Migrated(folder.parent if hasattr(request.config, "workerinput") else folder)  # one for all of `-n`
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb():
+    """Django takes the copy that the next fixture makes, and does not migrate its own."""
+    return True
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request, tmp_path_factory, migrated):
     database = settings.DATABASES["default"]
     if ON_POSTGRES:
-        database["PORT"] = request.getfixturevalue("postgres").port
+        server = request.getfixturevalue("postgres")
+        migrated.postgres(server, f"test_{database['NAME']}")
+        database["PORT"] = server.port
     else:  # a file, since tools run in threads with connections of their own
-        database["TEST"]["NAME"] = str(tmp_path_factory.mktemp("sqlite") / "test.db")
+        migrated.sqlite(path := tmp_path_factory.mktemp("sqlite") / "test.db")
+        database["TEST"]["NAME"] = str(path)
         database["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF"
 
 
@@ -85,18 +107,22 @@ def later():
 
 
 @pytest.fixture
-def product(tmp_path):
-    """An installation with nothing but Python: SQLite and the in-process broker."""
+def new_product(tmp_path):
+    """An installation that has never run, each of whose commands starts a new interpreter."""
     with Product(tmp_path) as installed:
         yield installed
 
 
 @pytest.fixture
-def production(tmp_path, postgres, redis_server):
+def product(tmp_path, migrated):
+    """A migrated installation with nothing but Python: SQLite and the in-process broker."""
+    migrated.sqlite(tmp_path / "home/signoff.db")
+    with ForkedProduct(tmp_path) as installed:
+        yield installed
+
+
+@pytest.fixture
+def production(tmp_path, migrated, postgres, redis_server):
     """A migrated installation on PostgreSQL and Redis."""
-    with ExitStack() as stack:
-        installed = stack.enter_context(
-            Product(tmp_path, DATABASE_URL=postgres.new_database(), REDIS_URL=redis_server.url)
-        )
-        installed.command("migrate")
+    with ForkedProduct(tmp_path, DATABASE_URL=migrated.postgres(postgres), REDIS_URL=redis_server.url) as installed:
         yield installed

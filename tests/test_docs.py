@@ -53,7 +53,8 @@ def test_the_curl_examples_and_the_webhook_receiver_work_against_the_demo(produc
     receiver.wait_for(f"run.paused {run['id']} human_interrupt").wait_for(f"run.ended {run['id']} success")
 
 
-def test_the_guide_leads_from_an_empty_folder_to_a_payment_and_passing_tests(product):
+def test_the_guide_leads_from_an_empty_folder_to_a_payment_and_passing_tests(new_product):
+    product = new_product
     for name, code in zip(["expenses.py", "test_expenses.py"], examples("guide.md", "python"), strict=True):
         (product.folder / name).write_text(code)
     add_people, serve, start, test = examples("guide.md", "sh")

@@ -11,7 +11,8 @@ import pytest
 from packaging.requirements import Requirement
 
 from runner.workflows.approval.scenarios import ASKED
-from tests.support.product import ROOT, Process
+from tests.support.processes import Process
+from tests.support.product import ROOT
 
 pytestmark = pytest.mark.xdist_group("wheel")
 
@@ -43,7 +44,8 @@ def python(tmp_path_factory):
     return str(folder / "venv/bin/python")
 
 
-def test_the_demo_runs_from_the_wheel_alone_with_its_templates_and_styles(python, product):
+def test_the_demo_runs_from_the_wheel_alone_with_its_templates_and_styles(python, new_product):
+    product = new_product
     env, signoff = product.env | {"PYTHONPATH": ""}, [python, "-c", "from console import cli; cli.main()"]
     demo = Process([*signoff, "demo", "--port", str(product.port)], env, product.folder / "demo.log")
     product.processes.append(demo)

@@ -10,7 +10,7 @@ from tests.browser import graphs
 from tests.browser.shop import Shop, Windows
 from tests.support import programs
 from tests.support.fake_stripe import FakeStripe
-from tests.support.product import Product
+from tests.support.product import ForkedProduct
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 expect.set_options(timeout=30_000)
@@ -48,12 +48,12 @@ def sign_in(chromium, demo):
 
 
 @pytest.fixture(scope="package")
-def served(request, tmp_path_factory):
+def served(request, tmp_path_factory, migrated):
     """One server, paying through a fake Stripe, with a tenant ready for each test that wants a shop."""
     count = sum("shop" in item.fixturenames for item in request.session.items)
-    with FakeStripe() as stripe, Product(tmp_path_factory.mktemp("served"), **stripe.env) as product:
+    with FakeStripe() as stripe, ForkedProduct(tmp_path_factory.mktemp("served"), **stripe.env) as product:
         product.env["SIGNOFF_GRAPHS"] = graphs.SETTING
-        product.command("migrate")
+        migrated.sqlite(product.folder / "home/signoff.db")
         seeded = product.command(
             "shell", "-v0", "-c", "from tests.browser import seed; seed.main()", TENANTS=str(count)
         )

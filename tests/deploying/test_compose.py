@@ -17,7 +17,8 @@ from runner.engine.shutdown import SEND_GRACE_SECONDS
 from runner.workflows.approval.scenarios import ASKED
 from tests.support import programs
 from tests.support.manual import examples
-from tests.support.product import ROOT, Process
+from tests.support.processes import Process
+from tests.support.product import ROOT
 
 pytestmark = pytest.mark.xdist_group("compose")
 DOCKERFILE = (ROOT / "Dockerfile").read_text()

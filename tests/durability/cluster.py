@@ -8,7 +8,8 @@ from pathlib import Path
 from tests.support.fake_mail import FakeMail
 from tests.support.fake_model import FakeModel
 from tests.support.fake_stripe import FakeStripe
-from tests.support.product import Product
+from tests.support.migrated import Migrated
+from tests.support.product import ForkedProduct
 from tests.support.programs import eventually
 from tests.support.servers import Postgres, Redis
 
@@ -16,8 +17,9 @@ NURSERY = Path(__file__).with_name("nursery.py")
 
 
 class Cluster:
-    def __init__(self, folder, *, lease=2, fsync=False):
+    def __init__(self, folder, *, migrated=None, lease=2, fsync=False):
         self.folder, self.lease, self.fsync, self.nursery = folder, lease, fsync, None
+        self.migrated = migrated or Migrated(folder)
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -25,12 +27,11 @@ class Cluster:
             # It pays whatever it is asked to, so a second payment would show.
             self.stripe = stack.enter_context(FakeStripe(refuses_over_refunds=False))
             self.model, self.mail = stack.enter_context(FakeModel()), stack.enter_context(FakeMail())
-            env = {"DATABASE_URL": self.postgres.new_database(), "REDIS_URL": self.redis.url}
+            env = {"DATABASE_URL": self.migrated.postgres(self.postgres), "REDIS_URL": self.redis.url}
             env |= {"SIGNOFF_LEASE_SECONDS": str(self.lease), "SIGNOFF_GRAPHS": "tests.durability.staged:graph"}
-            self.product = stack.enter_context(Product(self.folder, **env | self.stripe.env | self.mail.env))
+            self.product = stack.enter_context(ForkedProduct(self.folder, **env | self.stripe.env | self.mail.env))
             for name in ("passed", "doom"):
                 (self.folder / name).mkdir()
-            self.product.command("migrate")
             cast = self.product.members(rosa="requester", fiona="finance", otto="operator")
             self.rosa, self.fiona, self.otto = cast
             self.product.command("provider", "stripe", "--tenant", "shop")

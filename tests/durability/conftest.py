@@ -38,8 +38,8 @@ class Staged:
 
 
 @pytest.fixture(scope="package")
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as running:
+def cluster(tmp_path_factory, migrated):
+    with Cluster(tmp_path_factory.mktemp("cluster"), migrated=migrated) as running:
         yield running
 
 

@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 from tests.support import programs
-from tests.support.product import ROOT, Process
+from tests.support.processes import Process
+from tests.support.product import ROOT
 
 
 def examples(page, language):

@@ -1,17 +1,18 @@
 """Signoff as its users run it: real processes, started by its commands and reached over HTTP."""
 
 import os
-import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
 import httpx
 import psycopg
 
-from tests.support import programs
+from tests.support import forks, programs
+from tests.support.processes import ForkedProcess, Process
 
 ROOT = Path(__file__).parents[2]
 SETTINGS = ("DJANGO_SETTINGS_MODULE", "DATABASE_URL", "SIGNOFF_SECRET_KEY")
@@ -24,45 +25,6 @@ for name, roles in {roles!r}.items():
     call_command("adduser", name, *("--role=" + role for role in roles.split()), tenant={tenant!r}, stdout=StringIO())
     call_command("token", name, tenant={tenant!r})
 """
-
-
-class Process:
-    def __init__(self, command, env, log, user=None):
-        self.log = log
-        with log.open("w") as output:
-            self.popen = subprocess.Popen(
-                command,
-                env=env,
-                cwd=log.parent,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-                user=user,
-            )
-
-    def output(self):
-        return self.log.read_text()
-
-    def wait_for(self, text):
-        programs.eventually(lambda: text in self.output() or not self.is_alive(), what=text)
-        assert text in self.output(), self.output()
-        return self
-
-    def is_alive(self):
-        return self.popen.poll() is None
-
-    def send(self, number):
-        self.popen.send_signal(number)
-
-    def stop(self, number=signal.SIGTERM):
-        self.send(number)
-        return self.popen.wait(60)
-
-    def kill(self):
-        """With any children."""
-        if self.is_alive():
-            os.killpg(self.popen.pid, signal.SIGKILL)
-        return self.popen.wait(60)
 
 
 class Api(httpx.Client):
@@ -100,14 +62,13 @@ class Product:
         self.env = inherited | {"SIGNOFF_HOME": str(folder / "home"), "PYTHONPATH": str(ROOT), **env}
 
     def command(self, *words, stdin="", check=True, **env):
-        command = [sys.executable, str(ROOT / "manage.py"), *map(str, words)]
-        done = subprocess.run(command, env=self.env | env, cwd=self.folder, input=stdin, capture_output=True, text=True)
+        done = self._run([str(ROOT / "manage.py"), *map(str, words)], self.env | env, stdin)
         assert not check or done.returncode == 0, done.stderr
         return done
 
     def spawn(self, *words, program=ROOT / "manage.py", **env):
         log = self.folder / f"{words[0]}-{len(self.processes)}.log"
-        self.processes.append(Process([sys.executable, str(program), *map(str, words)], self.env | env, log))
+        self.processes.append(self._start([str(program), *map(str, words)], self.env | env, log))
         return self.processes[-1]
 
     def serve(self, command="serve", **env):
@@ -133,6 +94,13 @@ class Product:
             database.commit()
             return rows
 
+    def _run(self, argv, env, stdin):
+        command = [sys.executable, *argv]
+        return subprocess.run(command, env=env, cwd=self.folder, input=stdin, capture_output=True, text=True)
+
+    def _start(self, argv, env, log):
+        return Process([sys.executable, *argv], env, log)
+
     def __enter__(self):
         return self
 
@@ -141,3 +109,20 @@ class Product:
             client.close()
         for process in self.processes:
             process.kill()
+
+
+class ForkedProduct(Product):
+    """Its processes are as real and as separate, but start with their libraries imported."""
+
+    def _run(self, argv, env, stdin):
+        if not forks.can_have(env):
+            return super()._run(argv, env, stdin)
+        with tempfile.TemporaryDirectory() as folder:
+            streams = {name: Path(folder, name) for name in ("stdin", "stdout", "stderr")}
+            for name, path in streams.items():
+                path.write_text(stdin if name == "stdin" else "")
+            code = forks.Fork(argv, env, self.folder, **streams).wait()
+            return subprocess.CompletedProcess(argv, code, streams["stdout"].read_text(), streams["stderr"].read_text())
+
+    def _start(self, argv, env, log):
+        return ForkedProcess(argv, env, log) if forks.can_have(env) else super()._start(argv, env, log)

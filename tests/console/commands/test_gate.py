@@ -15,11 +15,11 @@ from tests.support.graphs import line
 FAULTY = "tests.support.faulty_refunds"
 
 
-def test_the_bundled_graphs_pass_and_no_configured_server_is_called(product):
+def test_the_bundled_graphs_pass_and_no_configured_server_is_called(new_product):
     """One listener, which never answers, stands for the database and every provider."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         address = f"127.0.0.1:{listener.getsockname()[1]}"
-        done = product.command(
+        done = new_product.command(
             "gate",
             DATABASE_URL=f"postgresql://signoff@{address}/signoff",
             REDIS_URL=f"redis://{address}",
@@ -35,7 +35,7 @@ def test_the_bundled_graphs_pass_and_no_configured_server_is_called(product):
         assert select.select([listener], [], [], 0)[0] == []
     assert "  pass  a crash after paying does not pay again\n" in done.stdout
     assert done.stdout.endswith("The gate passed: 25 passed, 0 failed.\n")
-    assert (done.stderr, list(product.folder.iterdir())) == ("", [])
+    assert (done.stderr, list(new_product.folder.iterdir())) == ("", [])
 
 
 def test_faulty_refund_graphs_fail_and_the_configured_database_is_untouched(product):

@@ -47,9 +47,9 @@ def test_pending_migrations_are_named(product, postgres):
     assert (done.returncode, done.stderr) == (1, "signoff: The database is not up to date. Run `signoff migrate`.\n")
 
 
-def test_an_unreachable_broker_is_named_once_and_stops_nothing(product):
-    server = product.serve(REDIS_URL=NO_REDIS).wait_for("(REDIS_URL) cannot be used: Error")
-    assert product.api("none").get("runs").status_code == 401
+def test_an_unreachable_broker_is_named_once_and_stops_nothing(new_product):
+    server = new_product.serve(REDIS_URL=NO_REDIS).wait_for("(REDIS_URL) cannot be used: Error")
+    assert new_product.api("none").get("runs").status_code == 401
     assert server.stop() == 0
     assert len(server.output().splitlines()) == 2, server.output()
     assert "not-for-the-log" not in server.output()

@@ -12,7 +12,7 @@ resumed.eval.status: pass
 """
 
 
-def test_the_tutorial_prints_its_nine_lines_and_leaves_its_trace(product):
-    assert product.command("tutorial").stdout == LINES
-    ((run_id,),) = product.query("SELECT id FROM runner_run")
-    assert "Approved by tutorial.finance" in product.command("trace", run_id).stdout
+def test_the_tutorial_prints_its_nine_lines_and_leaves_its_trace(new_product):
+    assert new_product.command("tutorial").stdout == LINES
+    ((run_id,),) = new_product.query("SELECT id FROM runner_run")
+    assert "Approved by tutorial.finance" in new_product.command("trace", run_id).stdout

@@ -24,12 +24,12 @@ print(run.stop_reason, run.state.approved)
 """
 
 
-def test_it_works_in_a_plain_script_with_no_django_settings(product):
-    assert "DJANGO_SETTINGS_MODULE" not in product.env
+def test_it_works_in_a_plain_script_with_no_django_settings(new_product):
+    assert "DJANGO_SETTINGS_MODULE" not in new_product.env
     command = [sys.executable, "-c", SCRIPT]
-    done = subprocess.run(command, env=product.env, cwd=product.folder, capture_output=True, text=True)
+    done = subprocess.run(command, env=new_product.env, cwd=new_product.folder, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("human_interrupt\nsuccess True\n", "")
-    assert list(product.folder.iterdir()) == []
+    assert list(new_product.folder.iterdir()) == []
 
 
 @pytest.mark.django_db
