@@ -1,5 +1,8 @@
 """Keeping track of what became of each refund that a provider accepted."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from uuid import UUID
 
 from django.db.models import Q
@@ -11,6 +14,7 @@ from runner.workflows.refund.state import Receipt
 
 # News may come out of order, so a refund only ever moves forward.
 EARLIER = {"pending": [], "succeeded": ["pending"], "failed": ["pending", "succeeded"]}
+_read: ContextVar[Mapping[UUID, Settlement | None]] = ContextVar("settlements")
 
 
 def note(tenant_id: int, run_id: UUID, receipt: Receipt, *, provider: str, is_test_money: bool) -> bool:
@@ -46,9 +50,20 @@ def void_among(tenant: str, run_ids: list[UUID]) -> set[UUID]:
     return set(Settlement.objects.filter(void, run_id__in=run_ids).values_list("run_id", flat=True))
 
 
+@contextmanager
+def read_together(run_ids: Sequence[UUID]) -> Iterator[None]:
+    """Inside it, the reports on these runs cost one query between them."""
+    before = _read.set(dict.fromkeys(run_ids) | Settlement.objects.in_bulk(run_ids))
+    try:
+        yield
+    finally:
+        _read.reset(before)
+
+
 def report(run_id: UUID, receipt: Receipt) -> Report:
     """With no settlement, `receipt` is all that is known: an operator recorded the refund as done."""
-    settlement = Settlement.objects.filter(run_id=run_id).first()
+    read = _read.get({})
+    settlement = read[run_id] if run_id in read else Settlement.objects.filter(run_id=run_id).first()
     known = settlement or receipt
     reference = f"Reference {known.reference}." + (" Test money." if settlement and settlement.is_test_money else "")
     if known.status == "failed":
