@@ -74,7 +74,7 @@ def fields_for(ticket: Ticket) -> list[schema_forms.Field]:
     schema["properties"] |= {name: part for name, part in untyped.items() if part}
     if untyped:  # a hosted agent's arguments, of which a reviewer fills in only those to change
         schema["required"] = []
-    fields = schema_forms.fields_of(schema)
+    fields = schema_forms.fields_of(schema, deepest=0)  # an edit replaces an argument whole
     for field in fields:
         now = ", ".join(map(str, value)) if isinstance(value := ticket.args[field.name], list) else value
         field.hint = f"Now {now} {ticket.currency if field.name == 'amount' else ''}".strip().removesuffix(".") + "."

@@ -11,6 +11,7 @@ from console.pages import schema_forms
 from console.pages.access import Request, page
 from runner import attention, calls, people, traces
 from runner.errors import Conflict, Invalid
+from runner.graph.schemas import ForForms
 from runner.graph.tools import find_tool
 from runner.models import Call
 from runner.models.call import CallStatus
@@ -23,8 +24,9 @@ def show(request: Request, call_id: UUID) -> HttpResponse:
     if request.htmx:
         return HttpResponse(status=204, headers={} if call.status == CallStatus.IN_DOUBT else {"HX-Refresh": "true"})
     tool, error = find_tool(call.source), None
-    has_result = tool is not None and not tool.signature.returns_nothing
-    fields = schema_forms.fields_of(tool.signature.result.json_schema(by_alias=False)) if tool and has_result else []
+    fields = []
+    if tool and not tool.signature.returns_nothing:
+        fields = schema_forms.fields_of(tool.signature.result.json_schema(by_alias=False, schema_generator=ForForms))
     for field in fields:
         field.label = "Result" if field.name == schema_forms.WHOLE else field.label
     if request.method == "POST":

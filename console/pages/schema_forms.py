@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -10,11 +10,14 @@ from typing import Any
 from django.utils import timezone
 
 from runner.errors import Invalid, SignoffError
+from runner.graph.schemas import LOCAL_TIME
 
 WHOLE = "_answer"
 PLAINER = {"Field required": "Fill this in.", "Input should be a valid decimal": "Write a number such as 1250.50."}
 LONG_TEXT = 500
 SCALARS = {"string", "number", "integer"}
+BY_FORMAT = {"date": "date", "date-time": "datetime-local", LOCAL_TIME: "datetime-local"}
+DEEPEST = 3  # a model may hold itself
 
 
 @dataclass
@@ -28,26 +31,36 @@ class Field:
     value: str = ""
     error: str = ""
     kind: str = ""  # its JSON type, unless it has several
+    is_zoned: bool = True  # a time gets the reader's offset, unless its model refuses one
+    within: tuple[str, ...] = ()  # the inner models that hold it
+
+    @property
+    def path(self) -> str:
+        return ".".join([*self.within, self.name])
 
     @property
     def input_name(self) -> str:
-        return f"field-{self.name}"
+        return f"field-{self.path}"
 
 
-def fields_of(schema: Mapping[str, Any]) -> list[Field]:
-    """A schema with no named fields, such as that of a number, gets one field for the whole."""
+def fields_of(schema: Mapping[str, Any], *, deepest: int = DEEPEST) -> list[Field]:
+    """An inner model's fields are listed too. A schema with none, such as a number's, gets one for the whole."""
     whole = _plain(schema, schema)
     if "properties" not in whole:
         return [_field(WHOLE, whole | {"description": ""}, required=whole.get("type") != "string")]
-    required = whole.get("required", ())
-    return [_field(name, _plain(part, schema), name in required) for name, part in whole["properties"].items()]
+    return list(_fields(whole, schema, (), True, deepest))
 
 
 def read(fields: Sequence[Field], posted: Mapping[str, Any]) -> Any:
     """The values that were filled in. The fields keep what was typed, for showing the form again."""
     for each in fields:
         each.value = str(posted.get(each.input_name, "")).replace("\r\n", "\n")
-    values = {each.name: _value(each) for each in fields if each.value.strip()}
+    values: dict[str, Any] = {}
+    for each in (each for each in fields if each.value.strip()):
+        holder = values
+        for name in each.within:
+            holder = holder.setdefault(name, {})
+        holder[each.name] = _value(each)
     return values.get(WHOLE, "") if [each.name for each in fields] == [WHOLE] else values
 
 
@@ -55,11 +68,26 @@ def place(error: SignoffError, fields: Sequence[Field]) -> str:
     """Put each problem beside its field, and return what to say above the form."""
     unplaced = []
     for path, problem in (error.fields if isinstance(error, Invalid) else {}).items():
-        if owner := next((each for each in fields if each.name == path.partition(".")[0]), None):
-            owner.error = PLAINER.get(problem, problem) if path == owner.name else problem
+        if owner := next((each for each in fields if _overlap(each.path, path)), None):
+            owner.error = problem if path.startswith(f"{owner.path}.") else PLAINER.get(problem, problem)
         else:
             unplaced.append(problem)
     return " ".join(unplaced) or ("Check the marked fields." if any(each.error for each in fields) else error.message)
+
+
+def _overlap(one: str, other: str) -> bool:
+    return f"{one}.".startswith(f"{other}.") or other.startswith(f"{one}.")
+
+
+def _fields(
+    model: Mapping[str, Any], schema: Mapping[str, Any], within: tuple[str, ...], is_required: bool, deepest: int
+) -> Iterator[Field]:
+    for name, given in model["properties"].items():
+        part, required = _plain(given, schema), is_required and name in model.get("required", ())
+        if part.get("properties") and not part.get("is_union") and len(within) < deepest:
+            yield from _fields(part, schema, (*within, name), required, deepest)
+        else:
+            yield _field(name, part, required, within)
 
 
 def _plain(part: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,8 +100,9 @@ def _plain(part: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]
     return plain
 
 
-def _field(name: str, part: Mapping[str, Any], required: bool) -> Field:
-    made = Field(name, name.replace("_", " ").strip().capitalize(), "json", required, part.get("description", ""))
+def _field(name: str, part: Mapping[str, Any], required: bool, within: tuple[str, ...] = ()) -> Field:
+    label = ": ".join([*within, name]).replace("_", " ").strip().capitalize()
+    made = Field(name, label, "json", required, part.get("description", ""), within=within)
     kind = part.get("type", "object" if "oneOf" in part else "string")
     if kind == "boolean":
         made.widget, made.choices = "select", [("Yes", True), ("No", False)]
@@ -82,7 +111,7 @@ def _field(name: str, part: Mapping[str, Any], required: bool) -> Field:
     elif kind in ("number", "integer"):
         made.widget, made.kind = "number", "" if part.get("is_union") else kind
     elif kind == "string":
-        by_format = {"date": "date", "date-time": "datetime-local"}.get(part.get("format", ""))
+        by_format, made.is_zoned = BY_FORMAT.get(part.get("format", "")), part.get("format") != LOCAL_TIME
         made.widget = by_format or ("textarea" if part.get("maxLength", 0) > LONG_TEXT else "text")
     elif kind == "array" and part.get("items", {}).get("type") in SCALARS:
         made.widget, made.hint = "lines", f"{made.hint} One on each line.".strip()
@@ -102,10 +131,10 @@ def _value(each: Field) -> object:
             try:
                 return json.loads(each.value)
             except (ValueError, RecursionError):
-                raise Invalid(f"{each.label} is not JSON.", fields={each.name: "This is not JSON."}) from None
+                raise Invalid(f"{each.label} is not JSON.", fields={each.path: "This is not JSON."}) from None
         case "number":
             return _typed(each.value, each.kind)
-        case "datetime-local":
+        case "datetime-local" if each.is_zoned:
             return _in_reader_zone(each.value)
         case _:
             return each.value

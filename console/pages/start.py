@@ -8,6 +8,7 @@ from console.pages import schema_forms
 from console.pages.access import Request, page
 from runner import people, registry, runs
 from runner.errors import Conflict, Invalid
+from runner.graph.schemas import ForForms
 
 FIRST_CHOICE = "refund"
 
@@ -16,7 +17,7 @@ FIRST_CHOICE = "refund"
 def form(request: Request) -> HttpResponse:
     people.require_role(request.member, "requester", "start a run")
     graph = registry.get(request.GET.get("graph", FIRST_CHOICE))
-    fields = schema_forms.fields_of(graph.input.model_json_schema(by_alias=False))
+    fields = schema_forms.fields_of(graph.input.model_json_schema(by_alias=False, schema_generator=ForForms))
     error: Invalid | Conflict | None = None
     if request.method == "POST":
         try:

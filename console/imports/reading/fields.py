@@ -39,7 +39,7 @@ class Field:
 
 def fields_of(model: type[BaseModel], synonyms: Synonyms) -> list[Field]:
     """The model's fields, led by `request_id` if the synonyms have it."""
-    shown = schema_forms.fields_of(model.model_json_schema(by_alias=False))
+    shown = schema_forms.fields_of(model.model_json_schema(by_alias=False), deepest=0)  # a column is a field
     if REQUEST_ID in synonyms and REQUEST_ID not in model.model_fields:
         shown.insert(0, schema_forms.Field(REQUEST_ID, "Request id", "text", required=False))
     own = {each.name: _own_names(model, each.name) for each in shown}
