@@ -9,10 +9,12 @@ from runner.engine import results
 from runner.errors import Conflict, Invalid, Missing
 from runner.graph.encoding import Json
 from runner.graph.tools import find_tool
+from runner.masking import history
 from runner.models import Call
 from runner.models.call import CallStatus
 from runner.runs.operating import operating
 from runner.store import clock, moves, trace
+from runner.tickets import signing
 
 
 def resolve(
@@ -40,7 +42,7 @@ def resolve(
             raise Conflict(f"The call is not in doubt: it is {call.status}.", code="not_in_doubt")
         if attempts not in (None, call.attempts):
             raise Conflict("It has been sent again since you saw it. Ask the provider once more.", code="sent_again")
-        if not comment.strip():
+        if not (comment := signing.checked_comment(comment, required=False)):
             raise Invalid("Say in the comment how you know.", fields={"comment": "Say how you know."})
         if outcome == "happened":
             results.end(call, CallStatus.DONE, result=_checked(call, result))
@@ -52,12 +54,12 @@ def resolve(
         else:
             call.status, call.due_at, call.setbacks = CallStatus.PENDING, None, 0
         call.resolution, call.resolved_attempts = outcome, call.attempts
-        call.resolved_by, call.resolution_comment = operator, comment.strip()
+        call.resolved_by, call.resolution_comment = operator, comment
         call.save()
-        answer = {"call": call.key, "by": operator.name, "comment": call.resolution_comment}
+        answer = {"call": call.key, "by": operator.name, "comment": comment}
         trace.record(run, "tool", call.tool, node=call.node, status=call.status, resolution=outcome, **answer)
         moves.wake(run, "resolved", **answer)
-        said = {"call": call.key, "tool": call.tool, "outcome": outcome, "comment": call.resolution_comment}
+        said = {"call": call.key, "tool": call.tool, "outcome": outcome, "comment": history.mask_of(run).text(comment)}
         audit.record(run.tenant_id, "call.resolved", by=operator, run=run, **said)
         return call
 
