@@ -53,6 +53,6 @@ def _answer(request: Request, call: Call, fields: list[schema_forms.Field]) -> N
         messages.info(request, "A worker is looking it up. If the provider shows it, this page will say so.")
     else:
         result = schema_forms.read(fields, request.POST) if outcome == "happened" and fields else None
-        calls.resolve(
-            call.pk, by=request.member, outcome=outcome, result=result, comment=request.POST.get("comment", "")
-        )
+        comment, seen = request.POST.get("comment", ""), request.POST.get("attempts", "")
+        attempts = int(seen) if seen.isdecimal() and len(seen) < 10 else None
+        calls.resolve(call.pk, by=request.member, outcome=outcome, result=result, comment=comment, attempts=attempts)

@@ -29,9 +29,10 @@ def change_password(request: Request) -> HttpResponse:
         logins.check_password(user, new)
     except Invalid as error:
         return draw(request, "password", error)
-    logins.set_password(user, new, "password.changed", by=request.member)
+    revoked = logins.set_password(user, new, "password.changed", by=request.member)
     update_session_auth_hash(request, user)
-    messages.success(request, "Your password is changed, and you are signed out everywhere else.")
+    said = "Your password is changed, and you are signed out everywhere else."
+    messages.success(request, said + logins.say_revoked(revoked))
     return redirect("account")
 
 
