@@ -1,23 +1,18 @@
 """What needs an operator, in one tenant."""
 
-from functools import reduce
-from operator import or_
-
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from runner import audit, delegations, people
+from runner import audit, people
 from runner.errors import Conflict, Missing
-from runner.models import Alert, Call, Member, Run, Ticket
+from runner.models import Alert, Call, Member, Run
 from runner.models.call import CallStatus
-from runner.models.run import UNFINISHED, Status
-from runner.models.ticket import TicketStatus
+from runner.models.run import Status
 from runner.runs.operating import operating
 from runner.store import clock
 
 # These alerts are about a state that is listed by itself, and leaves the list when it ends.
 _ABOUT_A_STOP = ["in_doubt", "diverged", "crash_loop", "version_missing", "error", "step_limit", "budget"]
-_TERMS = ["role", "including", "signers", "escalate_to", "is_referred", "run__requester_id", "run__on_behalf_of_id"]
 
 
 def calls_in_doubt(tenant_id: int) -> QuerySet[Call]:
@@ -32,27 +27,6 @@ def stopped_runs(tenant_id: int) -> QuerySet[Run]:
 def open_alerts(tenant_id: int) -> QuerySet[Alert]:
     """Failed payments, late answers that contradict an operator, and whatever a graph ends on with `alert=True`."""
     return Alert.objects.filter(tenant_id=tenant_id, settled_at=None).exclude(kind__in=_ABOUT_A_STOP)
-
-
-def unsignable_tickets(tenant_id: int) -> QuerySet[Ticket]:
-    """Open tickets whose rule the tenant's people cannot meet today, the requester being left out."""
-    everyone = [delegations.authority(member) for member in people.members().filter(tenant_id=tenant_id)]
-    waiting, hopeless = Ticket.objects.filter(tenant_id=tenant_id, status=TicketStatus.OPEN), list[Q]()
-    # An ended run has no open ticket. Saying so keeps the database from reading every run there has ever been.
-    waiting = waiting.filter(run__tenant_id=tenant_id, run__status__in=[*UNFINISHED, Status.FAILED])
-    for is_escalated in (False, True):
-        group = Q(escalated_at__isnull=not is_escalated)
-        for terms in waiting.filter(group).values(*_TERMS).distinct():
-            role, including, signers, higher, is_referred, *barred = terms.values()
-            admitted = {role, including, higher if is_escalated else ""}
-            able = [who for who in everyone if admitted & who.roles and set(barred).isdisjoint(who.persons)]
-            # A delegate adds nobody while their principal could sign too.
-            apart = {who.member.pk for who in able}
-            count = sum(apart.isdisjoint(who.persons[1:]) for who in able)
-            needed = {including, higher if is_referred else ""} - {""}
-            if count < signers or not needed <= {name for who in able for name in who.roles}:
-                hopeless.append(group & Q(**dict(terms)))
-    return waiting.filter(reduce(or_, hopeless)).order_by("expires_at") if hopeless else waiting.none()
 
 
 def look_up_again(call: Call, *, by: Member) -> None:

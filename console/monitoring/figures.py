@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
-from django.db.models import Count, Min, Q, QuerySet
+from django.db.models import Count, Min, OuterRef, Q, QuerySet, Subquery
 
 from console.notifications.models import Letter
 from runner.engine.versions import ALIVE
-from runner.models import Call, Run, Ticket, Worker
-from runner.models.call import UNSETTLED, CallStatus
+from runner.models import Call, Run, Tenant, Ticket, Worker
+from runner.models.call import UNSETTLED, CallStatus, Kind
 from runner.models.run import UNFINISHED, Status
 from runner.models.ticket import TicketStatus
 from runner.store import clock
@@ -55,28 +55,29 @@ def oldest_due(scope: Q) -> timedelta | None:
 
 
 def open_runs(scope: Q) -> list[OpenRuns]:
-    """Dry runs too, since they need a worker like any other."""
-    columns = "tenant__slug", "graph", "version", "status"
-    runs = Run.objects.filter(scope, status__in=UNENDED).exclude(status=Status.FAILED)
-    return [OpenRuns(*row) for row in runs.values_list(*columns).annotate(Count("pk")).order_by(*columns)]
+    """Dry runs too, since they need a worker like any other. They are counted in the index run_by_status."""
+    runs = Run.objects.filter(scope, status__in=UNFINISHED)
+    rows = list(runs.values_list("tenant_id", "graph", "version", "status").annotate(count=Count("*")))
+    slugs = dict(Tenant.objects.filter(pk__in={row[0] for row in rows}).values_list("pk", "slug"))
+    return sorted(OpenRuns(slugs[tenant_id], *rest) for tenant_id, *rest in rows)
 
 
 def unpaid(scope: Q) -> list[Unpaid]:
     """Approvals that may still be paid, or may have been."""
-    unended = Run.objects.filter(scope, status__in=UNENDED)
-    in_doubt = Call.objects.filter(scope, status=CallStatus.IN_DOUBT)  # even of a cancelled run
-    # No tenant is named and nothing is joined, or the database would read every run and call that has ended.
-    tickets = Ticket.objects.filter(run__in=unended.values("pk").union(in_doubt.values("run_id")))
-    approved = tickets.filter(status=TicketStatus.APPROVED, void="")
-    rows = list(approved.values_list("tenant__slug", "currency", "amount", "run_id", "spent_by_id"))
-    calls = Call.objects.only("status", "ended_run").in_bulk([row[-1] for row in rows if row[-1]])
-    cancelled = set(in_doubt.filter(run__status=Status.CANCELLED).values_list("run_id", flat=True))
+    # Each is all of a small index. Starting from the runs would read every one that waits for a reviewer.
+    unspent = Ticket.objects.filter(scope, status=TicketStatus.APPROVED, spent_by=None, void="")
+    unfinished = Q(status__in=[CallStatus.PENDING, *UNSETTLED]) | Q(ended_run=True)
+    spent = Ticket.objects.filter(spent_by__in=Call.objects.filter(scope, unfinished, kind=Kind.EFFECT), void="")
+    of_call, of_run = Call.objects.filter(pk=OuterRef("spent_by_id")), Run.objects.filter(pk=OuterRef("run_id"))
+    statuses = Subquery(of_run.values("status")), Subquery(of_call.values("status"))
+    columns = "tenant__slug", "currency", "amount", *statuses
     found: dict[tuple[str, str], Unpaid] = {}
-    for tenant, currency, amount, run_id, call_id in rows:
-        call = calls.get(call_id)
-        is_unknown = call is not None and call.status in UNSETTLED
-        is_unsent = call is None or call.status == CallStatus.PENDING or call.ended_run
-        if amount is not None and (is_unknown or (is_unsent and run_id not in cancelled)):
+    for tenant, currency, amount, run_status, call_status in (
+        *unspent.values_list(*columns),
+        *spent.values_list(*columns),
+    ):
+        is_unknown = call_status in UNSETTLED  # even of a cancelled run
+        if amount is not None and (is_unknown or run_status in UNENDED):
             *_, count, total, unknown = found.get((tenant, currency), (0, Decimal(), Decimal()))
             found[tenant, currency] = Unpaid(tenant, currency, count + 1, total + amount, unknown + amount * is_unknown)
     return sorted(found.values())

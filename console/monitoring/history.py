@@ -4,13 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from statistics import median
-from uuid import UUID
 
 from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
 from runner.models import Run, Ticket
-from runner.models.run import UNFINISHED, Status
+from runner.models.run import UNFINISHED, Status, first_id
 from runner.models.ticket import TicketStatus
 from runner.store import clock
 
@@ -46,18 +45,14 @@ def by_tenant(start: datetime) -> list[tuple[str, str, int]]:
 
 def _outcomes(runs: QuerySet[Run]) -> Counter[str]:
     found: Counter[str] = Counter()
-    for status, reason, count in runs.values_list("status", "stop_reason").annotate(Count("pk")):
+    for status, reason, count in runs.values_list("status", "stop_reason").annotate(count=Count("*")):
         found[_outcome(status, reason)] += count
     return found
 
 
 def _started_since(start: datetime) -> QuerySet[Run]:
     """Without dry runs. Ids start with the time, so their index finds them."""
-    return Run.objects.filter(pk__gte=_first_id(start), fork_of=None)
-
-
-def _first_id(moment: datetime) -> UUID:
-    return UUID(int=int(moment.timestamp() * 1000) << 80)
+    return Run.objects.filter(pk__gte=first_id(start.timestamp()), fork_of=None)
 
 
 def _day(tenant_id: int, day: date) -> Day:
@@ -67,7 +62,8 @@ def _day(tenant_id: int, day: date) -> Day:
     decided = decided.exclude(status=TicketStatus.CANCELLED).order_by("-decided_at")
     times = decided.values_list("created_at", "decided_at")[:MOST_DECISIONS]
     waits = [(answered - asked).total_seconds() for asked, answered in times if answered]
-    runs = _started_since(start).filter(tenant_id=tenant_id, pk__lt=_first_id(end))
+    # Naming every status lets them be counted in the index run_by_status, unread.
+    runs = _started_since(start).filter(tenant_id=tenant_id, status__in=Status.values, pk__lt=first_id(end.timestamp()))
     return Day(day, _outcomes(runs), timedelta(seconds=median(waits)) if waits else None)
 
 

@@ -1,9 +1,12 @@
+from typing import Any
+
 from django.contrib import messages
 from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from console import listing
+from console.operating import unsignable
 from console.operating.access import require_oversight
 from console.pages.access import Request, page
 from runner import attention, people, runs, traces
@@ -22,7 +25,7 @@ def show(request: Request) -> HttpResponse:
         "doubts": attention.calls_in_doubt(tenant_id).select_related("run"),
         "alerts": attention.open_alerts(tenant_id).select_related("run"),
         "stopped": attention.stopped_runs(tenant_id),
-        "unsignable": attention.unsignable_tickets(tenant_id).defer("facts"),
+        "unsignable": unsignable.tickets(tenant_id).defer("facts"),
     }
     counts = {name: rows.count() for name, rows in lists.items()}
     version = "-".join(map(str, counts.values()))
@@ -31,15 +34,15 @@ def show(request: Request) -> HttpResponse:
             HttpResponse(status=204) if request.GET.get("seen") == version else render(request, "operating/_news.html")
         )
     held = Run.objects.filter(tenant_id=tenant_id, status=Status.HELD, stop_reason="switched_off")
-    context = {name: list(rows[:MOST_LISTED]) for name, rows in lists.items()} | {
+    listed: dict[str, list[Any]] = {name: list(rows[:MOST_LISTED]) for name, rows in lists.items()}
+    context = listed | {
         "counts": counts,
         "version": version,
         "is_clear": not any(counts.values()),
         "most": MOST_LISTED,
         "held": held.values_list("held_by").annotate(count=Count("pk")).order_by("held_by"),
     }
-    stopped = list(attention.stopped_runs(tenant_id)[:MOST_LISTED])
-    context["stopped"] = list(zip(stopped, traces.errors(stopped), strict=True))
+    context["stopped"] = list(zip(listed["stopped"], traces.errors(listed["stopped"]), strict=True))
     return render(request, "operating/attention.html", context)
 
 

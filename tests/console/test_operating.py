@@ -1,7 +1,8 @@
 import pytest
 from django.core.management import call_command
 
-from runner import attention, people, runs
+from console.operating import unsignable
+from runner import people, runs
 from runner.errors import Invalid
 from tests.support.graphs import line
 from tests.support.shop import ask, decide, drain, fresh, open_ticket, paid
@@ -58,7 +59,7 @@ def test_a_failed_payment_is_listed_until_it_is_dealt_with(signed_in):
 
 def test_a_ticket_that_nobody_can_sign_is_listed_at_once(signed_in, cast):
     def hopeless():
-        return {ticket.args["amount"] for ticket in attention.unsignable_tickets(cast.otto.tenant_id)}
+        return {ticket.args["amount"] for ticket in unsignable.tickets(cast.otto.tenant_id)}
 
     people.add_member("shop", cast.leo.user, ["requester"])
     for amount, by in (("1", "rosa"), ("1500", "rosa"), ("1600", "leo")):
