@@ -1,7 +1,9 @@
-"""What the reader has just decided, shown above whatever comes next."""
+"""What became of decisions, such as the one that the reader has just made."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
 from console import listing
 from console.pages.access import Request
@@ -9,6 +11,7 @@ from runner.errors import Missing
 from runner.models import Ticket
 from runner.models.ticket import TicketStatus
 from runner.tickets import showing
+from runner.workflows.refund import settlements
 
 
 def of_last_decision(request: Request) -> dict[str, Any] | None:
@@ -20,3 +23,10 @@ def of_last_decision(request: Request) -> dict[str, Any] | None:
 
 def of(ticket: Ticket) -> dict[str, Any]:
     return {"ticket": ticket, "progress": showing.progress(ticket) if ticket.status == TicketStatus.APPROVED else None}
+
+
+def progress_of(tickets: Iterable[Ticket]) -> dict[UUID, showing.Progress]:
+    """Of those that are approved. They must come with their run, its tenant, and the call that spent them."""
+    approved = [ticket for ticket in tickets if ticket.status == TicketStatus.APPROVED]
+    with settlements.read_together([ticket.run_id for ticket in approved]):
+        return {ticket.pk: showing.progress(ticket) for ticket in approved}

@@ -60,8 +60,9 @@ def results(request: Request, batch: str) -> HttpResponse:
         raise Missing("These results are no longer kept. The inbox's Decided tab has each request.")
     found = request.authority.visible_tickets().select_related("run__tenant", "spent_by").defer("facts")
     tickets = found.in_bulk(kept["problems"])
+    progress = aftermath.progress_of(tickets.values())
     lines = [
-        aftermath.of(tickets[UUID(pk)]) | {"problem": problem}
+        {"ticket": tickets[UUID(pk)], "progress": progress.get(UUID(pk)), "problem": problem}
         for pk, problem in kept["problems"].items()
         if UUID(pk) in tickets
     ]

@@ -1,3 +1,4 @@
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,6 @@ from console.desk.selection import ONLY, VIEWS, Selection
 from console.desk.tally import Tally, first_currencies
 from console.pages.access import Request, page
 from runner.models import Member, Signature, Ticket
-from runner.models.ticket import TicketStatus
 from runner.store import clock
 from runner.tickets import bulk, eligibility, locking, showing
 
@@ -48,7 +48,7 @@ def rows(request: Request) -> HttpResponse:
     left = _ids(request.GET.get("shown", "")) - {row.ticket.pk for row in context["rows"]}
     still = set(context["selection"].tickets(request.authority).filter(pk__in=left).values_list("pk", flat=True))
     departed = _whole(request.authority.visible_tickets().filter(pk__in=left))
-    context["departed"] = [_row(request, ticket, is_gone=ticket.pk not in still) for ticket in departed]
+    context["departed"] = _rows(request, list(departed), gone=left - still)
     return render(request, "inbox/_results.html", context)
 
 
@@ -60,7 +60,7 @@ def _results(request: Request) -> dict[str, Any]:
     first = (number - 1) * PAGE_SIZE
     ids = tally.ids[first : first + PAGE_SIZE]
     found = _whole(Ticket.objects.all()).in_bulk(ids)
-    listed = [_row(request, found[pk]) for pk in ids if pk in found]
+    listed = _rows(request, [found[pk] for pk in ids if pk in found])
     last = first + len(ids)
     paging = {"number": number, "first": first + 1, "last": last, "has_next": tally.has_more or last < tally.count}
     return {"selection": selection, "rows": listed, "tally": tally, "paging": paging}
@@ -68,7 +68,7 @@ def _results(request: Request) -> dict[str, Any]:
 
 def _currencies(request: Request, selection: Selection, tally: Tally) -> list[str]:
     """Those in the list. If it was not read to its end, any other may be in it too."""
-    seen, has_more = set(tally.totals), tally.has_more
+    seen, has_more = tally.currencies, tally.has_more
     if selection.is_filtered:
         whole = Selection("decided" if selection.view == "decided" else "all")
         seen, has_more = first_currencies(whole.tickets(request.authority))
@@ -81,7 +81,12 @@ def _whole(tickets: QuerySet[Ticket]) -> QuerySet[Ticket]:
     return joined.prefetch_related("signatures__member__user").defer("facts", "search_text", "proposed_args")
 
 
-def _row(request: Request, ticket: Ticket, *, is_gone: bool = False) -> Row:
+def _rows(request: Request, tickets: list[Ticket], gone: Container[UUID] = ()) -> list[Row]:
+    progress = aftermath.progress_of(tickets)
+    return [_row(request, ticket, progress.get(ticket.pk), is_gone=ticket.pk in gone) for ticket in tickets]
+
+
+def _row(request: Request, ticket: Ticket, progress: showing.Progress | None, *, is_gone: bool) -> Row:
     signatures = [signature for signature in ticket.signatures.all() if signature.counts]
     objection = (
         locking.closed(ticket)
@@ -94,7 +99,7 @@ def _row(request: Request, ticket: Ticket, *, is_gone: bool = False) -> Row:
         signatures=signatures,
         claimant=ticket.claimant(clock.now()),
         is_decidable=not objection and not ticket.is_question,
-        progress=showing.progress(ticket) if ticket.status == TicketStatus.APPROVED else None,
+        progress=progress,
         gone=(objection.message if objection else "This has left the list.") if is_gone else "",
     )
 

@@ -7,6 +7,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from runner.models import Ticket
+from runner.models.ticket import TicketStatus
 
 COUNTED = 1_000
 
@@ -14,17 +15,19 @@ COUNTED = 1_000
 @dataclass(frozen=True)
 class Tally:
     ids: list[UUID]  # of the tickets that were counted, in the list's order
-    totals: dict[str, Decimal]  # of those, by currency
+    totals: dict[str, Decimal]  # by currency, of those that are open or approved: a refusal moves no money
+    currencies: set[str]
     has_more: bool
 
     @classmethod
     def of(cls, tickets: QuerySet[Ticket], at_least: int = 0) -> "Tally":
         most, totals = max(COUNTED, at_least), dict[str, Decimal]()
-        head = list(tickets.values_list("pk", "currency", "amount")[: most + 1])
-        for _, currency, amount in head[:most]:
-            if amount is not None:
+        head = list(tickets.values_list("pk", "currency", "amount", "status", "void")[: most + 1])
+        for _, currency, amount, status, void in head[:most]:
+            if amount is not None and status in (TicketStatus.OPEN, TicketStatus.APPROVED) and not void:
                 totals[currency] = totals.get(currency, 0) + amount
-        return cls([row[0] for row in head[:most]], dict(sorted(totals.items())), len(head) > most)
+        ids, currencies = [row[0] for row in head[:most]], {row[1] for row in head}
+        return cls(ids, dict(sorted(totals.items())), currencies, len(head) > most)
 
     @property
     def count(self) -> int:

@@ -44,7 +44,7 @@ class Landmarks:
 def tickets(run: Run) -> list[Ticket]:
     """The latest, oldest first, with their signatures."""
     signatures = Prefetch("signatures", Signature.objects.select_related("member__user", "principal__user"))
-    latest = run.tickets.only("run_id", "tool", "status", "role", "signers", "spent_by", "void").order_by("-pk")
+    latest = run.tickets.select_related("spent_by").defer("facts", "search_text").order_by("-pk")
     return list(latest.prefetch_related(signatures)[:MOST_TICKETS])[::-1]
 
 

@@ -6,7 +6,7 @@ from django.utils import timezone
 from pydantic import ValidationError
 
 from console import listing
-from console.investigating import search
+from console.investigating import actions, search
 from console.pages.access import Request, page
 from runner import registry
 from runner.errors import Invalid
@@ -31,7 +31,9 @@ def show(request: Request) -> HttpResponse:
         return render(request, "runs/list.html", context | {"problem": Invalid.from_validation(error)}, status=422)
     rows = rows.prefetch_related("requester__user")
     found, older = listing.page(rows, request.GET.get("cursor"), RUNS_A_PAGE, newest_first=True)
-    return render(request, "runs/list.html", context | {"runs": found, "older": older})
+    edits = actions.edits(found)
+    listed = [(run, edits.get(run.pk)) for run in found]
+    return render(request, "runs/list.html", context | {"runs": found, "listed": listed, "older": older})
 
 
 def _with(choices: list[str], chosen: str | None) -> list[str]:

@@ -9,7 +9,7 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 
 from console import listing
-from console.investigating import export, glance, path, timeline
+from console.investigating import actions, export, glance, path, timeline
 from console.pages.access import Request, page
 from runner import people, traces
 from runner.graph import encoding, zones
@@ -22,7 +22,7 @@ MOST_LISTED = 10
 
 
 def visible(request: Request, run_id: UUID) -> Run:
-    people_too = people.visible_runs(request.member).select_related("requester__user", "on_behalf_of__user")
+    people_too = people.visible_runs(request.member).select_related("tenant", "requester__user", "on_behalf_of__user")
     return listing.one(people_too, run_id, "run")
 
 
@@ -78,6 +78,8 @@ def _content(request: Request, run: Run, tickets: list[Ticket]) -> dict[str, Any
         "window": window,
         "steps": timeline.steps([items[entry.pk] for entry in window.entries], lambda n: encoding.copy(state_at(n))),
         "glance": answers,
+        "edit": actions.edits([run]).get(run.pk),
+        "approved": actions.approved(run, tickets),
         "kept": [name for name, value in kept.items() if value not in (None, "", [], {}) and name != zones.KEY],
         "explanation": storable(str(state_at(run.step).get("explanation") or "")) if run.status == Status.DONE else "",
         "error": traces.error(run),

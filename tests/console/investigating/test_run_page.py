@@ -2,6 +2,7 @@ import json
 import re
 from datetime import timedelta
 from io import StringIO
+from typing import Annotated
 
 import pytest
 from django.contrib.auth.models import User
@@ -11,7 +12,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils.html import strip_tags
 
 from console.investigating import export, timeline
-from runner import END, START, Call, Graph, delegations, effect, people, registry, runs
+from runner import END, START, Call, Graph, Rule, Sensitive, delegations, effect, people, registry, runs
 from runner.erasure import erase_run
 from runner.models import Run, Switch
 from runner.store import clock
@@ -178,3 +179,30 @@ def test_a_run_in_doubt_points_operators_to_the_question(signed_in):
     page = signed_in("otto").get(f"/runs/{run.pk}").text
     assert ('href="/attention">Say whether' in page, ">Resume<" in page) == (True, False)
     assert "Say whether" not in signed_in("rosa").get(f"/runs/{run.pk}").text
+
+
+def test_a_lowered_refund_says_what_was_asked_and_what_was_paid(signed_in):
+    lowered, whole, otto = decide(ask("100"), args={"amount": "80"}), decide(ask("7")), signed_in("otto")
+    page = words(otto.get(f"/runs/{lowered.pk}"))
+    assert "Asked: £100.00 on order 1001 Changed to Refund £80.00" in page
+    assert "Paid Refund £80.00 A reviewer changed it from “Refund £100.00”. Reference test_re_" in page
+    assert "Asked to approve: Refund £100.00" in page
+    page = words(otto.get(f"/runs/{whole.pk}"))
+    assert "Paid Refund £7.00 Reference test_re_" in page
+    assert "Changed to" not in page
+    listed = words(otto.get("/runs"))
+    assert "£7.00 on order 1001 Done" in listed
+    assert "£100.00 on order 1001 asked, changed to Refund £80.00 Done" in listed
+
+
+def test_what_was_approved_is_masked_like_the_rest(signed_in):
+    @effect(approval=Rule("finance", editable={"iban": lambda before, after: True}))
+    def wire(call: Call, iban: Annotated[str, Sensitive]) -> str:
+        return f"Sent to {iban}"
+
+    wire.describe(lambda iban: f"Wire to {iban}")
+    run, otto = decide(ran(line(doing(lambda: wire(iban="GB11FIRST")))), args={"iban": "GB22SECOND"}), signed_in("otto")
+    page, listed = words(otto.get(f"/runs/{run.pk}")), words(otto.get("/runs"))
+    assert "Wire to [masked] A reviewer changed it from “Wire to [masked]”. Sent to [masked]" in page
+    assert "changed to Wire to [masked]" in listed
+    assert not re.search("GB11FIRST|GB22SECOND", page + listed)
