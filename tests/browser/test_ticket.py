@@ -23,6 +23,7 @@ def test_a_ticket_gives_the_figures_and_keeps_markup_as_text(shop):
 def test_lowering_100_to_80_pays_80_and_does_not_propose_100_again(shop):
     ticket = shop.ask("100")
     page = shop.at("fiona", ticket)
+    page.get_by_label("Comment", exact=True).fill("Less the postage.")
     choose(page, "Approve a lower amount", "120", "Refund £120.00")
     expect(page.get_by_text("does not let a reviewer change amount from 100.00 to 120")).to_be_visible()
     page.get_by_label("Amount").fill("80")
@@ -30,6 +31,21 @@ def test_lowering_100_to_80_pays_80_and_does_not_propose_100_again(shop):
     expect(page.locator(".last")).to_contain_text("Paid")
     expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
     assert (shop.ends(ticket["run"])["stop_reason"], shop.paid()) == ("success", [8000])
+    page.goto(f"/tickets/{ticket['id']}")
+    expect(page.locator(".history")).to_contain_text("Less the postage.")
+
+
+def test_the_comment_box_follows_the_open_choice_and_its_shortcut_never_pays_the_whole(shop):
+    ticket = shop.ask("100")
+    page = shop.at("fiona", ticket)
+    comment = page.get_by_label("Comment", exact=True)
+    comment.fill("Half was used.")
+    page.locator("summary", has_text="Reject").click()
+    expect(page.get_by_label("Why are you rejecting it?")).to_have_value("Half was used.")
+    page.locator("summary", has_text="Approve a lower amount").click()
+    page.get_by_label("Amount").fill("50")
+    comment.press("Control+Enter")
+    assert (shop.ends(ticket["run"])["stop_reason"], shop.paid()) == ("success", [5000])
 
 
 def test_requesting_changes_brings_it_back_with_its_history(shop):

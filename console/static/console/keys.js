@@ -8,7 +8,10 @@ document.addEventListener("keydown", (event) => {
   const isTyping = event.target.matches(FIELDS);
   if (event.key === "Enter" && event.repeat && !isTyping) return event.preventDefault(); // held down across pages
   if (isTyping && event.key === "Escape") return event.target.blur();
-  if (isTyping && event.key === "Enter" && (event.ctrlKey || event.metaKey)) return event.target.form.requestSubmit();
+  if (isTyping && event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
+    // From the shared comment box too, it sends the choice that is open, and so never the whole amount by mistake.
+    return (document.querySelector(".choices [open] form") ?? event.target.form).requestSubmit();
+  }
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
 
   const target = document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
@@ -40,11 +43,19 @@ for (const button of document.querySelectorAll("[data-settle]")) {
 
 // What is typed outlives a claim, a reload and a look at the next request.
 const ticket = location.pathname.split("/").slice(0, 3).join("/");
-for (const field of document.querySelectorAll(".decision textarea[name=comment]")) {
+for (const field of document.querySelectorAll(".decision textarea[name=comment]:not(#comment-edit)")) {
   const key = `${ticket} ${field.form.elements.decision.value}`;
   field.value ||= sessionStorage.getItem(key) ?? "";
   if (field.value && field.closest("details") && !document.querySelector("details[open]")) {
     field.closest("details").open = true;
   }
   field.addEventListener("input", () => sessionStorage.setItem(key, field.value));
+}
+
+// The upper comment goes with an edit, and starts off the reason that any other choice asks for.
+const comment = document.querySelector(".approve #comment");
+for (const choice of document.querySelectorAll(".choices details")) {
+  const own = choice.querySelector("[name=comment]");
+  if (own.id === "comment-edit") own.form.addEventListener("submit", () => (own.value = comment.value));
+  else choice.addEventListener("toggle", () => choice.open && (own.value ||= comment.value));
 }
