@@ -5,6 +5,7 @@ from typing import Any
 
 from console.templatetags.signoff import amount, words
 from runner.models import AuditEntry
+from runner.workflows.approval.action import release_approval
 
 KINDS = {
     "ticket": "Decisions",
@@ -45,6 +46,7 @@ TITLES = {
     "sso.unlinked": "Single sign-on unlinked",
     "limits.published": "Refund limits published",
 }
+TOOLS = {release_approval.name: "an outside agent's request"}
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def _gist(action: str, facts: dict[str, Any]) -> list[object]:
         case "ticket":
             before = facts.get("previous_amount") if "amount" in facts.get("edited", ()) else None
             return [
-                f"order {facts['order']}" if "order" in facts else _spoken(facts["tool"]),
+                f"order {facts['order']}" if "order" in facts else TOOLS.get(facts["tool"]) or _spoken(facts["tool"]),
                 "principal" in facts and f"in {facts['principal']}'s place",
                 f"edited from {amount(before, facts.get('currency', ''))}"
                 if before

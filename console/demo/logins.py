@@ -24,7 +24,7 @@ PEOPLE = [
     Person("fiona", ("finance",), "approves refunds: start here"),
     Person("leo", ("finance_lead",), "co-signs the large ones"),
     Person("rosa", ("requester",), "asks for refunds"),
-    Person("ada", ("admin", "operator"), "reads every run and its trace"),
+    Person("ada", ("admin", "operator"), "admin and operator: reads every run, and has the switches"),
 ]
 
 
@@ -36,6 +36,11 @@ class DemoBackend(ModelBackend):
 
     def get_user(self, user_id: Any) -> User | None:
         return _users().filter(pk=user_id).first()
+
+
+def sample_ids() -> set[int]:
+    """The users who can sign in although they have no password."""
+    return set(_users().values_list("pk", flat=True))
 
 
 def _users() -> QuerySet[User]:

@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from console import problems
+from console.demo import logins
 from console.pages.access import Request, page
 from console.signin import identities, totp
 from console.signin.settings import SHORTEST_PASSWORD
@@ -70,6 +71,7 @@ def _render(request: Request, form: str = "", error: SignoffError | None = None)
         "ticked": request.POST.getlist("roles"),
         "errors": {form: error},
         "shortest": SHORTEST_PASSWORD,
+        "samples": logins.sample_ids(),
         "has_sso": bool(identities.configured()),
     }
     return render(request, "staff/people.html", context, status=problems.status_of(error) if error else 200)

@@ -16,6 +16,7 @@ from runner.models import Run, Ticket
 from runner.models.fields import storable
 from runner.store import clock
 from runner.tickets import eligibility
+from runner.workflows.approval.action import release_approval
 
 register = template.Library()
 register.filter("sentence", narration.sentence)
@@ -65,9 +66,23 @@ def title_of(ticket: Ticket) -> str:
 @register.filter
 def other_args(ticket: Ticket) -> dict[str, Any]:
     """The part of the action that a list's columns do not show. A signature covers it too."""
-    columns = {"amount": ticket.amount is not None, "currency": ticket.currency, "order": ticket.order}
-    shown_or_blank = {name for name, is_shown in columns.items() if is_shown or ticket.args.get(name) in (None, "")}
-    return {name: value for name, value in ticket.args.items() if name not in shown_or_blank}
+    args = ticket.args.get("args", {}) if _is_outside(ticket) else ticket.args
+    columns = {"amount": ticket.amount is not None, "currency": ticket.currency}
+    shown = {name for name, is_shown in columns.items() if is_shown or args.get(name) in (None, "")}
+    shown |= {name for name in ("customer", "order") if args.get(name) in (None, getattr(ticket, name))}
+    return {name: value for name, value in args.items() if name not in shown}
+
+
+@register.filter
+def summary_after_label(ticket: Ticket) -> str:
+    """An outside agent's summary starts with the action's name, for lists that show no label."""
+    name = f"{ticket.label.partition(':')[0]}."
+    return ticket.summary.removeprefix(name).strip() if _is_outside(ticket) else ticket.summary
+
+
+def _is_outside(ticket: Ticket) -> bool:
+    """Its tool only wraps the action of an agent that asked over HTTP, in terms that the page says in words."""
+    return ticket.run.graph == "approval" and ticket.tool == release_approval.name
 
 
 @register.filter

@@ -1,3 +1,5 @@
+from django.utils.html import strip_tags
+
 from runner import engine
 from runner.models import Ticket
 from runner.workflows.approval.scenarios import ASKED
@@ -17,3 +19,16 @@ def test_an_outside_action_reads_as_words_and_money(api, signed_in):
     api("fiona").post(f"tickets/{ticket.pk}/decision", {"decision": "approve", "resume_token": ticket.resume_token})
     engine.advance(run["id"])
     assert "Signoff cannot see whether it does" in fiona.get(f"/tickets/{ticket.pk}").text
+
+
+def test_confirming_in_bulk_shows_the_agent_s_arguments_and_not_their_wrapping(api, signed_in):
+    args = {"customer": "Maya", "amount": "64.50", "currency": "GBP", "to_account": "XX99"}
+    asked = {"action": "issue_credit", "args": args, "role": "finance", "summary": "Late."}
+    engine.advance(api("rosa").post("runs", {"graph": "approval", "input": asked}).json()["id"])
+    ticket, fiona = Ticket.objects.get(), signed_in("fiona")
+    form = {"decision": "approve", "row": f"{ticket.pk}:{ticket.resume_token}"}
+    page = " ".join(strip_tags(fiona.post("/inbox/confirm", form).text.replace("><", "> <")).split())
+    assert page.endswith("1 to approve Maya £64.50 Issue credit: £64.50. Late. To account XX99")
+
+    api("fiona").post(f"tickets/{ticket.pk}/decision", {"decision": "approve", "resume_token": ticket.resume_token})
+    assert signed_in("ada").get("/audit").context["lines"][0].gist == "an outside agent's request"

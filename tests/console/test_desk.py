@@ -1,11 +1,12 @@
 from decimal import Decimal
 
 import pytest
+from pydantic import BaseModel
 
 from console.desk import inbox
 from runner import Call, Rule, effect, runs, tickets
 from tests.support.graphs import line
-from tests.support.shop import ask, drain, fresh, open_ticket
+from tests.support.shop import ask, decide, drain, fresh, open_ticket
 
 
 def started(node):
@@ -59,3 +60,34 @@ def test_an_answer_is_read_by_its_type(signed_in, model, typed, answer):
     form = {"decision": "answer", "resume_token": ticket.resume_token, "field-_answer": typed}
     status = signed_in("fiona").post(f"/tickets/{ticket.pk}/decision", form).status_code
     assert (status, fresh(ticket).answer) == (302 if answer else 422, answer)
+
+
+class Address(BaseModel):
+    city: str
+    floor: int
+
+
+class Delivery(BaseModel):
+    to: Address
+    otherwise: Address | None = None
+
+
+def test_an_inner_model_is_asked_for_field_by_field(signed_in):
+    ticket = open_ticket(started(lambda state, ctx: {"value": ctx.ask("Where?", Delivery, role="finance").to.city}))
+    fiona, path = signed_in("fiona"), f"/tickets/{ticket.pk}/decision"
+    form = {"decision": "answer", "resume_token": ticket.resume_token, "field-to.city": "Leeds"}
+    refused = fiona.post(path, form)
+    assert {field.label: field.error for field in refused.context["fields"] if field.error} == {
+        "To: floor": "Fill this in."
+    }
+    assert "JSON" not in refused.text
+    fiona.post(path, form | {"field-to.floor": "2"})
+    assert fresh(ticket).answer == {"to": {"city": "Leeds", "floor": 2}}
+
+
+def test_the_decided_list_adds_up_only_what_was_approved(signed_in):
+    decide(ask("10"))
+    decide(ask("200"), decision="reject", comment="No.")
+    decide(ask("3000"), decision="request_changes", comment="Why?")
+    tally = signed_in("fiona").get("/inbox?view=decided").context["tally"]
+    assert (tally.count, tally.totals) == (3, {"GBP": 10})
