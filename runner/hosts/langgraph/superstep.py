@@ -22,6 +22,7 @@ from runner.hosts.langgraph.payloads import UNSAYABLE
 from runner.hosts.langgraph.relay import Relay, in_event_loop
 from runner.hosts.langgraph.reviews import Standing
 from runner.hosts.langgraph.scopes import Current, Scopes
+from runner.hosts.langgraph.store import TenantStore
 from runner.models import Call
 from runner.models.call import CallStatus
 from runner.store import checkpoints, journal
@@ -41,6 +42,8 @@ class Superstep:
         self.saver = FencedSaver(lease, self.relay, graph.serde)
         self.compiled = copy.copy(graph.compiled)
         self.compiled.checkpointer = self.saver
+        if graph.compiled.store is not None:  # LangGraph gives it to subgraphs too, in place of their own
+            self.compiled.store = TenantStore(graph.compiled.store, lease.run.tenant.slug)
         self.tally = guard.Tally(Scopes(lease, self.relay, graph.budget, recorded), self._answer)
 
     def begin(self, point: Point) -> Point:
