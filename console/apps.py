@@ -1,6 +1,9 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.db.backends.signals import connection_created
+
+from console import postgres
 
 
 class ConsoleConfig(AppConfig):
@@ -9,3 +12,4 @@ class ConsoleConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("console.celery")  # whatever starts a run must know the broker
+        connection_created.connect(postgres.set_up_session)

@@ -13,8 +13,11 @@ from urllib.parse import urlsplit
 
 import dj_database_url
 import dj_email_url
+import kombu
 import redis
 from django.core.exceptions import ImproperlyConfigured
+
+from console import postgres
 
 SQLITE = "django.db.backends.sqlite3"
 POSTGRESQL = "django.db.backends.postgresql"
@@ -56,7 +59,7 @@ def database() -> dict[str, Any]:
         config = {}
     if config.get("ENGINE") not in (SQLITE, POSTGRESQL) or config["NAME"] in ("", ":memory:"):
         raise ImproperlyConfigured("DATABASE_URL must look like postgresql://user:password@host:5432/name.")
-    options: dict[str, Any] = {"connect_timeout": 5, "prepare_threshold": 1}
+    options: dict[str, Any] = postgres.OPTIONS
     if config["ENGINE"] == SQLITE:
         # A deferred transaction that reads and then writes fails at once under contention, whatever the timeout.
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
@@ -97,10 +100,15 @@ def broker() -> str:
     if not (address := url("REDIS_URL", "", "redis", "rediss")):
         return ""
     with suppress(ValueError, TypeError, redis.RedisError):
-        redis.ConnectionPool.from_url(address).make_connection()  # which tries its options, and does not connect
+        # Each of its two readers takes options that the other does not. Neither connects here.
+        redis.ConnectionPool.from_url(address).make_connection()
+        kombu.Connection(address)
         if (urlsplit(address).path.removeprefix("/") or "0").isdecimal():
             return address
-    raise ImproperlyConfigured("REDIS_URL must look like redis://:password@host:6379/0.")
+    raise ImproperlyConfigured(
+        "REDIS_URL must look like redis://:password@host:6379/0, with the password's punctuation percent-encoded. "
+        "Only rediss:// takes options, and only those that start with ssl_."
+    )
 
 
 def seconds(name: str, default: float) -> float:
