@@ -9,12 +9,17 @@ from django.conf import settings
 from django.core.mail import EmailMessage, get_connection
 
 from runner import Call, Refused, Sensitive, TryLater, effect, money
-from runner.workflows.refund import settlements
 
 
 @effect(retries=10)
 def email_customer(
-    call: Call, to: Annotated[str, Sensitive], order: str, amount: Decimal, currency: str, reference: str
+    call: Call,
+    to: Annotated[str, Sensitive],
+    order: str,
+    amount: Decimal,
+    currency: str,
+    reference: str,
+    is_test_money: bool,
 ) -> str:
     """Mail has no keys and no look-up, so a send whose outcome is lost goes to an operator, and is never repeated."""
     message_id = f"<{call.key}@{settings.DEFAULT_FROM_EMAIL.rpartition('@')[2].rstrip('>')}>"
@@ -23,7 +28,7 @@ def email_customer(
         f"Your bank may take a few days to show it. Its reference is {reference}.\n"
     )
     subject = f"Your refund for order {order}"
-    if settlements.is_test_money(call.run_id):  # a rehearsal's orders may well have real customers
+    if is_test_money:  # a rehearsal's orders may well have real customers
         subject, body = f"[Test] {subject}", f"This is a test. No real money has moved.\n\n{body}"
     message = EmailMessage(subject, body, to=[to], headers={"Message-ID": message_id})
     server = get_connection()

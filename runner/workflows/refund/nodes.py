@@ -107,7 +107,8 @@ def notify(state: Refund, ctx: Context) -> Update:
     assert state.receipt
     if not state.payment.email:
         return {}
-    message = email_customer(state.payment.email, state.order, state.amount, state.currency, state.receipt.reference)
+    payment, reference = state.payment, state.receipt.reference
+    message = email_customer(payment.email, state.order, state.amount, state.currency, reference, payment.is_test_money)
     try:
         ctx.run(message)
     except (Refused, CallFailed) as error:  # the customer has their money, which is what the run is for

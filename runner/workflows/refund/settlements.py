@@ -38,10 +38,6 @@ def has_failed(run_id: UUID) -> bool:
     return Settlement.objects.filter(run_id=run_id, status="failed").exists()
 
 
-def is_test_money(run_id: UUID) -> bool:
-    return Settlement.objects.filter(run_id=run_id, is_test_money=True).exists()
-
-
 def void_among(tenant: str, run_ids: list[UUID]) -> set[UUID]:
     """The runs whose refunds took nothing from what the tenant's provider holds: they failed, or were another's."""
     if not run_ids:

@@ -7,10 +7,11 @@ from decimal import Decimal
 
 import pytest
 from django.core.management import call_command
-from django.db import connection
+from django.db import connection, connections
 
 from runner import runs
 from runner.models import Call
+from runner.workflows.refund import orders
 from runner.workflows.refund.providers.stripe import client, provider
 from tests.support.fake_stripe import FakeStripe, error
 from tests.support.shop import add_order, ask, decide, drain, fresh, open_ticket, paid
@@ -70,6 +71,14 @@ def test_an_approved_refund_is_sent_once_under_the_call_s_key(stripe, payment_id
     }
     assert runs.state(run)["receipt"]["reference"] == stripe.refunds[0]["id"]
     assert paid() == []
+
+
+def test_no_database_connection_is_held_while_stripe_is_asked(stripe, transactional_db, monkeypatch):
+    """A slow Stripe would otherwise take all those that a worker's runs share."""
+    mine, answer, held = connections["default"], stripe.answer, []
+    monkeypatch.setattr(stripe, "answer", lambda request: held.append(mine.connection) or answer(request))
+    provider.Stripe(stripe.api_key).balance(orders.find("shop", "1001"))
+    assert held == [None, None]
 
 
 def test_no_telemetry_is_sent(stripe):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import stripe
+from django.db import close_old_connections, connection
 
 from runner import Refused, TryLater
 from runner.workflows.refund.providers.stripe.installation import redact
@@ -20,6 +21,8 @@ class NoClearAnswer(Exception):
 
 @contextmanager
 def connected(key: str) -> Iterator[stripe.StripeClient]:
+    if not connection.in_atomic_block:
+        close_old_connections()  # gives a pooled one back, or a slow Stripe would take them all
     stripe.enable_telemetry = False  # the SDK has no such setting for one client
     http = stripe.RequestsClient(timeout=TIMEOUT_SECONDS)
     base = os.environ.get("STRIPE_API_BASE", "").rstrip("/") or stripe.DEFAULT_API_BASE
