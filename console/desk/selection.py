@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from decimal import Decimal, InvalidOperation
+from functools import cached_property
 from urllib.parse import urlencode
 
 from django.db.models import Q, QuerySet
@@ -51,7 +52,7 @@ class Selection:
         q, currency, up_to = (storable(query.get(name, "")).strip()[:200] for name in ("q", "currency", "up_to"))
         return cls(view, q, among("only", ONLY), currency, up_to, among("sort", SORTS))
 
-    @property
+    @cached_property
     def query(self) -> str:
         return urlencode({name: value for name, value in asdict(self).items() if value})
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from statistics import median
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, F, Q, QuerySet
 from django.utils import timezone
 
 from runner.models import Run, Ticket
@@ -60,11 +60,10 @@ def _day(tenant_id: int, day: date) -> Day:
     closed = Ticket.objects.filter(~Q(status=TicketStatus.OPEN), tenant_id=tenant_id)
     decided = closed.filter(decided_at__gte=start, decided_at__lt=end, decided_by__isnull=False)
     decided = decided.exclude(status=TicketStatus.CANCELLED).order_by("-decided_at")
-    times = decided.values_list("created_at", "decided_at")[:MOST_DECISIONS]
-    waits = [(answered - asked).total_seconds() for asked, answered in times if answered]
+    waits = list(decided.values_list(F("decided_at") - F("created_at"), flat=True)[:MOST_DECISIONS])
     # Naming every status lets them be counted in the index run_by_status, unread.
     runs = _started_since(start).filter(tenant_id=tenant_id, status__in=Status.values, pk__lt=first_id(end.timestamp()))
-    return Day(day, _outcomes(runs), timedelta(seconds=median(waits)) if waits else None)
+    return Day(day, _outcomes(runs), median(waits) if waits else None)
 
 
 def _outcome(status: str, reason: str) -> str:
