@@ -25,13 +25,13 @@ def show(request: Request) -> HttpResponse:
     workers, due, letters = figures.live_workers(), figures.oldest_due(scope), figures.unsent_letters(scope)
     able = figures.workers_by_version(workers)
     counts: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
-    for row in figures.open_runs(scope):
-        counts[row.graph, row.version][row.status] = row.runs
+    days = history.last_days(request.member.tenant_id)
+    for (graph, version, status), count in sorted(history.open_runs(request.member.tenant_id, days).items()):
+        counts[graph, version][status] = count
     versions = [
         {"name": name, "counts": [runs[status] for status in UNFINISHED], "total": runs.total(), "workers": able[name]}
         for name, runs in counts.items()
     ]
-    days = history.last_days(request.member.tenant_id)
     context = {
         "now": clock.now(),
         "workers": workers,

@@ -1,9 +1,12 @@
+from datetime import timedelta
+
 import pytest
 from django.core.management import call_command
 
 from console.operating import unsignable
-from runner import people, runs
+from runner import delegations, people, runs
 from runner.errors import Invalid
+from runner.store import clock
 from tests.support.graphs import line
 from tests.support.shop import ask, decide, drain, fresh, open_ticket, paid
 
@@ -69,3 +72,22 @@ def test_a_ticket_that_nobody_can_sign_is_listed_at_once(signed_in, cast):
         member.roles.clear()
     assert hopeless() == {"1.00", "1500.00", "1600.00"}
     assert "Tickets that nobody can sign" in signed_in("otto").get("/attention").text
+
+
+def test_each_set_of_terms_is_judged_by_itself_and_so_is_whoever_was_asked_for(cast):
+    def asked(role, signers=1, **more):
+        request = {"action": "credit", "role": role, "signers": signers}
+        return runs.start("approval", request, tenant="shop", by="rosa", **more).pk
+
+    def hopeless():
+        return {ticket.run_id for ticket in unsignable.tickets(cast.otto.tenant_id)}
+
+    for role, signers in (("finance", 1), ("finance", 3), ("finance_lead", 1)):
+        asked(role, signers)
+    expected = {asked("audit"), asked("finance", 4), asked("finance", 4), asked("legal")}
+    expected |= {asked("finance_lead", on_behalf_of="leo"), asked("finance", 3, on_behalf_of="frank")}
+    drain()
+    assert hopeless() == expected
+    # A delegate and their principal count as one.
+    delegations.delegate(cast.leo, cast.ada, starts_at=clock.now(), ends_at=clock.now() + timedelta(days=1))
+    assert hopeless() == expected

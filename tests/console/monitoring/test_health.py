@@ -109,6 +109,14 @@ def test_the_charts_count_real_runs_by_day(signed_in, cast, later):
     assert not charts.outcomes(history.last_days(cast.otto.tenant_id)).bars
 
 
+def test_open_runs_are_counted_once_whenever_they_started(signed_in, later):
+    shop.ask("5")
+    otto = signed_in("otto")
+    for days in (0, 20, -40):  # on a charted day, before them all, and by a clock that is ahead
+        later(days=days)
+        assert otto.get("/health").context["open_runs"] == 1
+
+
 def test_metrics_are_off_without_a_token_and_closed_without_the_right_one(client, settings, db):
     assert client.get("/metrics", headers={"Authorization": "Bearer "}).status_code == 404
     settings.SIGNOFF_METRICS_TOKEN = "sesame"
