@@ -65,8 +65,10 @@ def _configured(references: tuple[str, ...]) -> dict[tuple[str, int], Graph[Any]
 
 def _import(reference: str) -> Graph[Any]:
     module, _, attribute = reference.partition(":")
-    if not module or not attribute:
-        raise GraphError(f"SIGNOFF_GRAPHS holds {reference!r}. Write each graph as module:attribute.")
+    if not module or not attribute or module.endswith(".py") or "/" in module:
+        raise GraphError(
+            f"SIGNOFF_GRAPHS holds {reference!r}. Write each graph as module:attribute, such as payouts:graph."
+        )
     try:
         graph = getattr(import_module(module), attribute)
         if not isinstance(graph, Graph):

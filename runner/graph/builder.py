@@ -86,10 +86,12 @@ class Graph(Generic[S]):
 
     def add_edge(self, source: str, target: Target) -> None:
         """Several edges out of one node run in parallel."""
+        validation.check_edge(source, target)
         self.routes.add(source, target)
 
     def add_fallback(self, source: str, target: str, fallback: Target) -> None:
         """While the route from `source` to `target` is switched off, go to `fallback` and do not hold the run."""
+        validation.check_edge(source, target, fallback)
         if target not in self.routes.targets(source):
             raise GraphError(f"Graph `{self.name}` has no route from `{source}` to `{target}`. Add the edge first.")
         self.routes.fallbacks[source, target] = fallback
@@ -99,6 +101,8 @@ class Graph(Generic[S]):
     ) -> None:
         """After `source`, go to `targets[choose(state)]`. With a list of targets, `choose` returns one of them."""
         mapping = dict(targets) if isinstance(targets, Mapping) else {target: target for target in targets}
+        validation.check_edge(source, *mapping.values())
+        validation.check_function(f"The condition after `{source}`", choose, "state")
         self.routes.add(source, Choice(choose, mapping))
 
     def check(self, function: Check[S]) -> Check[S]:

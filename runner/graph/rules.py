@@ -1,5 +1,6 @@
 """Who must sign an effect, and what they answered."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from runner.graph.actions import Action
 
 BUILT_IN_ROLES = ("requester", "operator", "admin")
+ROLE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")
 Outcome = Literal["approved", "rejected", "changes_requested", "expired", "denied"]
 
 
@@ -40,9 +42,16 @@ class Rule:
 
     def __post_init__(self) -> None:
         for role in (self.role, self.including, self.escalate_to):
-            if role is not None and (not isinstance(role, str) or not role or role in BUILT_IN_ROLES):
+            if role is not None and (not isinstance(role, str) or role in BUILT_IN_ROLES):
                 raise GraphError(f"A rule needs a reviewer role such as 'finance', and {role!r} is not one.")
-        if self.signers < 1:
+            if role is not None and not ROLE_NAME.fullmatch(role):  # nobody could ever be given it
+                raise GraphError(
+                    f"A rule needs a reviewer role, and {role!r} is not one. "
+                    "A role's name has up to 50 lower-case letters, digits, _ and -."
+                )
+        if not isinstance(self.editable, Mapping) or not all(map(callable, self.editable.values())):
+            raise GraphError("A rule's `editable` maps each argument to a function, as in {'amount': at_most}.")
+        if not isinstance(self.signers, int) or self.signers < 1:
             raise GraphError("A rule needs at least one signer. Return Allow() for an action that needs none.")
         for name in ("expires_in", "escalate_after", "valid_for"):
             span = getattr(self, name)

@@ -8,6 +8,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from runner.errors import Invalid
 from runner.graph import encoding, sensitive, validation
+from runner.graph.actions import Call
 from runner.graph.encoding import Json
 from runner.graph.exceptions import GraphError
 
@@ -30,6 +31,10 @@ class Signature:
             self.result: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))
         except (NameError, PydanticUserError) as error:
             raise GraphError(f"Tool `{name}` has a type that cannot be stored as JSON: {error}") from error
+        if hints.get(parameters[0].name, Call) not in (Call, Any, object):
+            raise GraphError(
+                f"Tool `{name}` must take `call: Call` as its first argument, before `{parameters[0].name}`."
+            )
         self.argument_marks = sensitive.Marks(fields={argument: hints.get(argument) for argument in self.types})
         self.result_marks = sensitive.Marks(hints.get("return"))
         self.returns_nothing = hints.get("return") is type(None)

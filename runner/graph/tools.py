@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from datetime import timedelta
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar, overload
 
+from runner.graph import validation
 from runner.graph.actions import Action, Call, note_effect
 from runner.graph.encoding import Json
 from runner.graph.exceptions import GraphError
@@ -64,28 +65,39 @@ class Tool(Generic[P, R]):
             note_effect(action)
         return action
 
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.name}>"
+
     def restore(self, stored: Mapping[str, Json]) -> Action[R]:
         return Action(self, dict(stored), self.signature.digest(stored))
 
     def reconcile(self, function: F) -> F:
         """Register `(call, **args)`, which finds the result of a send whose outcome is unknown or raises `NotFound`."""
+        self.check_hook("The `reconcile`", function, "call")
         self.reconciler = function
         return function
 
     def describe(self, function: F) -> F:
         """Register `(**args)`, which puts the action in a few words for a button: "Refund £64.50"."""
+        self.check_hook("The `describe`", function)
         self.describer = function
         return function
 
     def present(self, function: F) -> F:
         """Register `(call, **args)`, which gives `template` its figures each time that a ticket is shown."""
+        self.check_hook("The `present`", function, "call")
         self.presenter = function
         return function
 
     def report(self, function: F) -> F:
         """Register `(call, result)`, which gives the `Report` that a ticket shows once its effect is performed."""
+        validation.check_function(f"The `report` of `{self.name}`", function, "call", "result")
         self.reporter = function
         return function
+
+    def check_hook(self, what: str, function: object, *first: str) -> None:
+        """Raise unless `function` can be given `first`, and then this tool's arguments by name."""
+        validation.check_function(f"{what} of `{self.name}`", function, *first, named=list(self.signature.types))
 
     def scope_of(self, action: Action[R]) -> str:
         if self.scope is None:
@@ -118,7 +130,14 @@ class Tool(Generic[P, R]):
         if not (self.approval is None or isinstance(self.approval, Rule) or callable(self.approval)):
             raise GraphError(f"Tool `{self.name}`: `approval` must be a Rule, or a function that returns one.")
         named = list(self.approval.editable) if isinstance(self.approval, Rule) else []
-        for argument in [*named, self.scope] if isinstance(self.scope, str) else named:
+        if callable(self.approval):
+            self.check_hook("The rule", self.approval, "call")
+        if isinstance(self.scope, str):
+            named.append(self.scope)
+        elif self.scope is not None:
+            wanted = inspect.signature(self.scope).parameters.values()
+            named += [each.name for each in wanted if each.default is each.empty and each.kind is not each.VAR_KEYWORD]
+        for argument in named:
             if argument not in self.signature.types:
                 raise GraphError(f"Tool `{self.name}` has no argument `{argument}`.")
 
@@ -179,6 +198,8 @@ def effect(
 ) -> Decorator: ...
 def effect(function: Callable[..., object] | None = None, /, **options: Any) -> Any:
     """Declare a tool that changes the world. It happens once, or a person is told that nobody knows."""
+    if unknown := options.keys() - inspect.signature(Tool).parameters.keys():
+        raise GraphError(f"An effect has no option `{min(unknown)}`.")
     if function is None:
         return lambda function: Tool("effect", function, **options)
     return Tool("effect", function, **options)

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import get_args
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
@@ -28,6 +28,24 @@ def check_node(name: str, node: object) -> None:
         inspect.signature(node).bind("state", "ctx")
     except TypeError:
         raise GraphError(f"Node `{name}` must take two arguments, `(state, ctx)`.") from None
+
+
+def check_function(what: str, function: object, *positional: str, named: Sequence[str] = ()) -> None:
+    """Much of a graph's code first runs after a crash or days of waiting, which is too late to find that it cannot."""
+    try:
+        inspect.signature(function).bind(*positional, **dict.fromkeys(named))  # type: ignore[arg-type]
+    except TypeError:
+        raise GraphError(f"{what} must be a function that takes `({', '.join([*positional, *named])})`.") from None
+    except ValueError:  # a built-in may have no signature to read
+        pass
+
+
+def check_edge(*ends: object) -> None:
+    for end in ends:
+        if isinstance(end, list | tuple | set):
+            raise GraphError(f"An edge joins two nodes. For {end!r}, add an edge for each.")
+        if not isinstance(end, str | End):
+            raise GraphError(f"An edge joins nodes by name, and `{getattr(end, '__name__', end)}` is not a name.")
 
 
 def route_problems(nodes: Collection[str], routes: Routes) -> Iterator[str]:

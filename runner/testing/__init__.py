@@ -7,7 +7,8 @@ from runner.testing import throwaway
 
 throwaway.set_up_django_if_unset()
 
-from runner.testing.harness import Harness, RunView  # noqa: E402 - it imports models, so Django must be set up
+from runner.testing.harness import Harness  # noqa: E402 - it imports models, so Django must be set up
 from runner.testing.playing import play  # noqa: E402
+from runner.testing.view import RunView  # noqa: E402
 
 __all__ = ["Harness", "RunView", "play"]

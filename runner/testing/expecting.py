@@ -12,6 +12,7 @@ from runner.models import Run
 from runner.models.run import Status
 from runner.testing.harness import Harness, name_of
 from runner.testing.matching import matches, narrowed, show
+from runner.testing.view import cause
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def problems(expect: Expect, run: Run, harness: Harness[Any]) -> Iterator[Proble
     # A run that broke is wrong unless the scenario says that it should.
     is_broken = run.status in (Status.FAILED, Status.HELD)
     if run.stop_reason != expect.stop_reason and (expect.stop_reason or is_broken):
-        actual = f"{run.stop_reason} ({run.error})" if run.error else run.stop_reason
+        actual = f"{run.stop_reason}{cause(run)}"
         yield Problem("Wrong stop reason", expect.stop_reason or "a run that is neither failed nor held", actual)
     if expect.route is not None:
         yield from _names("route", expect.route, seen.route)

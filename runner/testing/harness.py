@@ -2,9 +2,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
+from difflib import get_close_matches
 from secrets import token_hex
 from typing import Any, Generic, Literal, TypeVar
-from uuid import UUID
 
 from django.contrib.auth import get_user_model
 from django.db.models import Q
@@ -14,58 +14,22 @@ from runner import calls, engine, people, registry, runs, sweeper, tickets
 from runner.engine import attempts, lookups
 from runner.graph.actions import Call
 from runner.graph.builder import Graph
+from runner.graph.exceptions import GraphError
 from runner.graph.scenarios import AnyTool
-from runner.graph.tools import Tool
+from runner.graph.tools import Tool, loaded_tools
 from runner.models import Member, Run, Ticket
 from runner.models.call import CallStatus
 from runner.models.run import Status
 from runner.models.ticket import TicketStatus
 from runner.store import clock, wakeups
 from runner.store.halts import LeaseLost
+from runner.testing.view import RunView, standing
 
 S = TypeVar("S", bound=BaseModel)
 
 
 class Crash(LeaseLost):
     """Stands for the death of the worker: nothing more is written."""
-
-
-class RunView(Generic[S]):
-    """A run as it is stored now: every attribute is read afresh."""
-
-    def __init__(self, graph: Graph[S], run_id: UUID) -> None:
-        self._graph = graph
-        self.id = run_id
-
-    @property
-    def row(self) -> Run:
-        return Run.objects.get(pk=self.id)
-
-    @property
-    def status(self) -> str:
-        return self.row.status
-
-    @property
-    def stop_reason(self) -> str:
-        return self.row.stop_reason
-
-    @property
-    def error(self) -> str:
-        return self.row.error
-
-    @property
-    def state(self) -> S:
-        return self._graph.state.load(runs.state(self.row))
-
-    @property
-    def tickets(self) -> list[Ticket]:
-        """The open ones, oldest first."""
-        return list(Ticket.objects.filter(run_id=self.id, status=TicketStatus.OPEN).order_by("created_at"))
-
-    @property
-    def trace(self) -> list[str]:
-        """As `kind:name`."""
-        return [str(entry) for entry in self.row.trace.order_by("id")]
 
 
 class Harness(Generic[S]):
@@ -110,6 +74,8 @@ class Harness(Generic[S]):
 
     def skip(self, delta: timedelta) -> None:
         """Move the clock on while no worker is running."""
+        if not isinstance(delta, timedelta):
+            raise GraphError(f"The clock moves on by a timedelta, not by {delta!r}.")
         self._shift += delta
 
     def decide(
@@ -123,13 +89,7 @@ class Harness(Generic[S]):
         answer: object = None,
     ) -> Ticket:
         """Answer `ticket`, by default the only open one. With no `by`, as many people sign as its rule needs."""
-        if ticket is None:
-            waiting = list(Ticket.objects.filter(self._mine, status=TicketStatus.OPEN))
-            if len(waiting) != 1:
-                raise AssertionError(
-                    f"{len(waiting)} tickets are open. Call drain() first, or pass one of run.tickets."
-                )
-            ticket = waiting[0]
+        ticket = ticket or self._only_ticket()
         while True:
             signer = by or self.member(ticket.role, *filter(None, [ticket.including, ticket.reserved_for]))
             with self.inside():
@@ -160,11 +120,11 @@ class Harness(Generic[S]):
 
     def stub(self, tool: AnyTool, function: Callable[..., object]) -> None:
         """Call `function(call, **args)` in place of the tool. Its rule and its `reconcile` stay as they are."""
-        self._stubs[name_of(tool)] = function
+        self._stubs[name_of(tool)] = _fitting(tool, function)
 
     def stub_reconcile(self, tool: AnyTool, function: Callable[..., object]) -> None:
         """Call `function(call, **args)` in place of the tool's `reconcile`."""
-        self._reconcile_stubs[name_of(tool)] = function
+        self._reconcile_stubs[name_of(tool)] = _fitting(tool, function)
 
     def crash(self, tool: AnyTool, when: Literal["before", "after"] = "after") -> None:
         """Kill the worker at the tool's next call: just `before` it is made, or `after` and with its result unsaved."""
@@ -194,6 +154,16 @@ class Harness(Generic[S]):
             attempts.substitute.reset(swap)
             clock.shift.reset(shift)
             wakeups.muted.reset(mute)
+
+    def _only_ticket(self) -> Ticket:
+        waiting = list(Ticket.objects.filter(self._mine, status=TicketStatus.OPEN))
+        if len(waiting) > 1:
+            raise AssertionError(f"{len(waiting)} tickets are open. Pass one of run.tickets.")
+        if not waiting:
+            run = Run.objects.filter(self._mine).order_by("created_at").last()
+            advice = " Call drain() first." if run and run.status == Status.QUEUED else ""
+            raise AssertionError(f"No ticket is open. The run is {standing(run) if run else 'not started'}.{advice}")
+        return waiting[0]
 
     def _work(self) -> bool:
         mine = Run.objects.filter(self._mine)
@@ -237,4 +207,26 @@ class Harness(Generic[S]):
 
 
 def name_of(tool: AnyTool) -> str:
-    return tool if isinstance(tool, str) else tool.name
+    """Refuses a misspelt name, with which the real tool would run and a test would count no calls.
+
+    A name that is like no tool's passes, since a hosted agent may list its tools only during a run.
+    """
+    if isinstance(tool, Tool):
+        return tool.name
+    if not isinstance(tool, str):
+        name = getattr(tool, "__name__", tool)
+        raise GraphError(f"`{name}` is not a tool. To replace a `reconcile`, use stub_reconcile(tool, function).")
+    known = {each.name for each in loaded_tools()}
+    if tool not in known and (alike := get_close_matches(tool, known, n=1, cutoff=0.8)):
+        raise GraphError(f"There is no tool called {tool!r}. Did you mean `{alike[0]}`?")
+    return tool
+
+
+def _fitting(tool: AnyTool, stub: Callable[..., object]) -> Callable[..., object]:
+    """A stub that cannot be called would look like a provider's failure."""
+    name = name_of(tool)
+    if isinstance(tool, Tool):
+        tool.check_hook("The stub", stub, "call")
+    elif not callable(stub):
+        raise GraphError(f"The stub of `{name}` must be a function that takes `(call, **args)`.")
+    return stub

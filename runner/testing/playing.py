@@ -11,8 +11,8 @@ from runner.graph.scenarios import Expect, Move, Scenario
 from runner.models import Ticket
 from runner.testing import expecting
 from runner.testing.expecting import Problem
-from runner.testing.harness import RunView
 from runner.testing.sealed import SealedHarness
+from runner.testing.view import RunView, standing
 
 
 def play(graph: Graph[Any], scenario: Scenario) -> list[str]:
@@ -79,7 +79,7 @@ class _Performance:
         run = self._run(move)
         if tickets := run.tickets:
             return tickets[0]
-        raise Invalid(f"No ticket is open. The run is {run.status}, as `{run.stop_reason}`. {run.error}".strip())
+        raise Invalid(f"No ticket is open. The run is {standing(run.row)}.")
 
     def _failed_checks(self) -> list[str]:
         entries = [entry for run in self.runs for entry in run.row.trace.filter(kind="eval").order_by("id")]

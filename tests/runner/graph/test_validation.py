@@ -59,6 +59,12 @@ def test_a_state_that_could_not_be_started_or_stored_is_named():
 async def asynchronous(state, ctx): ...
 
 
+def ships(call: Call, order: str) -> None: ...
+
+
+def forgets_call(order: str) -> None: ...
+
+
 @pytest.mark.parametrize(
     ("mistake", "problem"),
     [
@@ -75,6 +81,22 @@ async def asynchronous(state, ctx): ...
         (lambda: effect(scope="order")(lambda call, amount: None), "no argument `order`"),
         (lambda: effect(timeout=0)(lambda call: None), "`timeout` must be a positive"),
         (lambda: observation(approval=Rule("finance")), "no option `approval`"),
+        (lambda: effect(aproval=Rule("finance")), "no option `aproval`"),
+        (lambda: effect(forgets_call), "must take `call: Call` as its first argument, before `order`"),
+        (lambda: Rule("Finance"), "'Finance' is not one. A role's name has up to 50 lower-case"),
+        (lambda: Rule("finance", signers="2"), "at least one signer"),
+        (lambda: Rule("finance", editable=["amount"]), "`editable` maps each argument to a function"),
+        (lambda: Rule("finance", editable={"amount": True}), "`editable` maps each argument to a function"),
+        (lambda: effect(approval=lambda order: None)(ships), r"rule of `ships` must .* `\(call, order\)`"),
+        (lambda: effect(ships).reconcile(lambda call: None), r"`reconcile` of `ships` must .* `\(call, order\)`"),
+        (lambda: effect(ships).describe(lambda call, order: ""), r"`describe` of `ships` must .* `\(order\)`"),
+        (lambda: effect(ships).present(lambda order: {}), r"`present` of `ships` must .* `\(call, order\)`"),
+        (lambda: effect(ships).report(lambda result: None), r"`report` of `ships` must .* `\(call, result\)`"),
+        (lambda: effect(scope=lambda ordr: ordr)(ships), "no argument `ordr`"),
+        (lambda: graph_with((START, nothing)), "An edge joins nodes by name, and `nothing` is not a name"),
+        (lambda: graph_with((["a", "b"], END)), "add an edge for each"),
+        (lambda: graph_with().add_conditional_edges("a", bool, [nothing]), "joins nodes by name"),
+        (lambda: graph_with().add_conditional_edges("a", nothing, ["b"]), r"condition after `a` must .* `\(state\)`"),
     ],
 )
 def test_a_mistake_in_a_declaration_is_named(mistake, problem):
@@ -87,6 +109,7 @@ def test_calling_a_tool_only_builds_a_checked_action():
     def explode(call: Call, count: int):
         raise AssertionError
 
+    assert repr(explode) == "<effect explode>"
     assert explode(count="3").args == {"count": 3}
     with pytest.raises(ValueError, match="count: Input should be a valid integer"):
         explode(count="many")
@@ -98,6 +121,7 @@ def test_calling_a_tool_only_builds_a_checked_action():
     ("reference", "problem"),
     [
         ("no_colon", "module:attribute"),
+        ("payouts.py:graph", "module:attribute, such as payouts:graph"),
         ("no_such_module:graph", "No module named 'no_such_module'"),
         ("tests.support.graphs:nothing_here", "has no attribute 'nothing_here'"),
         ("tests.support.graphs:line", "a function, not a Graph"),
