@@ -21,7 +21,7 @@ SIGNOFF_GRAPHS = [
     "runner.workflows.approval.graph:graph",
     *environment.names("SIGNOFF_GRAPHS"),
 ]
-SIGNOFF_MODEL = environment.text("SIGNOFF_MODEL")  # its key stays in the environment: see docs/drafting.md
+SIGNOFF_MODEL = environment.text("SIGNOFF_MODEL")  # its key stays in the environment: see docs/refunds.md
 SIGNOFF_BUDGET_TOKENS = environment.count("SIGNOFF_BUDGET_TOKENS")
 SIGNOFF_BUDGET_COST = environment.amount("SIGNOFF_BUDGET_COST")
 SIGNOFF_CHORES = [

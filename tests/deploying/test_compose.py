@@ -38,7 +38,7 @@ def folder(tmp_path):
     """A checkout, with the .env that the manual has its reader make."""
     programs.find("openssl", "openssl")
     shutil.copy(ROOT / "docker-compose.yml", tmp_path)
-    subprocess.run(["bash", "-euc", examples("deploying.md", "sh")[0]], cwd=tmp_path, check=True)
+    subprocess.run(["bash", "-euc", examples("deploying.md#with-compose", "sh")[0]], cwd=tmp_path, check=True)
     return tmp_path
 
 
@@ -113,7 +113,7 @@ class Stack:
 def stack(folder, product):
     programs.find("redis-server", "redis-server")
     (folder / "graphs").mkdir()
-    (folder / "graphs/expenses.py").write_text(examples("guide.md", "python")[0])
+    (folder / "graphs/expenses.py").write_text(examples("../README.md#a-graph", "python")[0])
     with (folder / ".env").open("a") as settings:
         settings.write("SIGNOFF_GRAPHS=expenses:graph\n")
     done = config(folder)

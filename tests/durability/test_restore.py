@@ -30,7 +30,8 @@ def providers(production, monkeypatch):
 
 def test_nothing_is_paid_or_mailed_twice_after_a_restore(production, postgres, providers):
     shop, (stripe, mail) = production, providers
-    *_, back_up, restore, release = examples("production.md", "sh")
+    (back_up,) = examples("deploying.md#backing-up", "sh")
+    restore, release = examples("deploying.md#restoring", "sh")
     cast = {"rosa": "requester", "fiona": "finance", "otto": "operator"}
     rosa, fiona, otto = shop.members(**cast)
     shop.command("provider", "stripe", "--tenant", "shop")

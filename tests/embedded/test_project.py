@@ -27,7 +27,7 @@ for name, roles in {"rosa": ["requester", "finance"], "fiona": ["finance"]}.item
 
 
 def test_the_manual_shows_this_project_s_settings():
-    settings, celery = examples("embedding.md", "python")
+    settings, celery = examples("graphs.md#in-your-own-django-project", "python")
     assert (PROJECT / "shop/settings.py").read_text().endswith(settings)
     assert (PROJECT / "shop/celery.py").read_text() == celery
 
@@ -48,7 +48,7 @@ def test_a_payout_is_started_approved_and_paid_once(tmp_path, postgres, redis_se
         web.post("/payouts", data=request).raise_for_status()
         eventually(lambda: broker.keys("signoff*"), what="the wake-up, which no sweep can have sent yet")
 
-        worker = terminal(shop, examples("embedding.md", "sh")[0])
+        worker = terminal(shop, examples("graphs.md#in-your-own-django-project", "sh")[0])
         tickets = "SELECT id, resume_token, expires_at - now() FROM runner_ticket"
         eventually(lambda: shop.query(tickets) or not worker.is_alive())
         assert worker.is_alive(), worker.output()

@@ -4,14 +4,37 @@ import os
 import re
 import sys
 from pathlib import Path
+from types import ModuleType
 
 from tests.support import programs
 from tests.support.processes import Process
 from tests.support.product import ROOT
 
 
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+def sections(page):
+    """By anchor, the text under each heading, down to the next."""
+    found, anchor, in_code = {"": ""}, "", False
+    for line in (ROOT / "docs" / page).read_text().splitlines(keepends=True):
+        in_code ^= line.startswith("```")
+        if line.startswith("#") and not in_code:
+            anchor = re.sub(r"[^\w -]", "", line.lower()).strip().replace(" ", "-")
+            assert anchor not in found, f"{page} has two headings called {anchor}"
+        found[anchor] = found.get(anchor, "") + line
+    return found
+
+
+def examples(place, language):
+    """`place` is a link, such as `graphs.md#versions`."""
+    page, anchor = place.split("#")
+    return re.findall(rf"```{language}\n(.*?)```", sections(page)[anchor], re.S)
+
+
+def load(monkeypatch, name, *code):
+    """As if the reader had saved it as `name`.py."""
+    module = ModuleType(name)
+    monkeypatch.setitem(sys.modules, name, module)
+    exec("".join(code), vars(module))
+    return module
 
 
 def terminal(product, script):

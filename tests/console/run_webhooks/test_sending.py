@@ -55,7 +55,7 @@ def test_a_pause_and_an_end_are_each_told_once_and_hold_nothing_of_the_state(lis
     engine.advance(run.pk)
     send()
     pause, end = receiver.heard
-    shown = json.loads(examples("webhooks.md", "json")[0])
+    shown = json.loads(examples("reference.md#events", "json")[0])
     assert end.event == shown | {"timestamp": ANY, "data": shown["data"] | {"id": str(run.pk), "sequence": ANY}}
     assert (pause.event["type"], pause.event["data"]["stop_reason"]) == ("run.paused", "human_interrupt")
     assert pause.event["data"]["sequence"] < end.event["data"]["sequence"]

@@ -1,16 +1,10 @@
-import re
-import sys
-from types import ModuleType
-
 from runner.testing import Harness
 from tests.runner.hosts.langgraph.kit import decide
-from tests.support.product import ROOT
+from tests.support.manual import examples, load
 
 
 def test_the_manual_s_graph_sends_one_email(db, monkeypatch, capsys):
-    module = ModuleType("credit")
-    monkeypatch.setitem(sys.modules, "credit", module)
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/langgraph.md").read_text(), re.S)[1], vars(module))
+    module = load(monkeypatch, "credit", *examples("hosting.md#langgraph", "python"))
     harness = Harness(module.graph)
     run = harness.start({"customer": "Maya", "amount": 20})
     harness.drain()

@@ -1,10 +1,6 @@
-import re
-import sys
-from types import ModuleType
-
 from runner.testing import Harness
 from tests.support.fake_model import FakeModel, Reply
-from tests.support.product import ROOT
+from tests.support.manual import examples, load
 
 
 def test_the_manual_s_agent_refunds_once_through_a_crash(db, monkeypatch):
@@ -12,9 +8,7 @@ def test_the_manual_s_agent_refunds_once_through_a_crash(db, monkeypatch):
     with FakeModel(Reply("", calls=[("find_order", {"order": "7"})]), Reply("", calls=[refund]), "Done.") as model:
         for name, value in model.env.items():
             monkeypatch.setenv(name, value)
-        module = ModuleType("support")
-        monkeypatch.setitem(sys.modules, "support", module)
-        exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/pydantic-ai.md").read_text(), re.S)[1], vars(module))
+        module = load(monkeypatch, "support", *examples("hosting.md#pydantic-ai", "python"))
         harness = Harness(module.graph)
         run = harness.start({"prompt": "Order 7 came broken."})
         harness.drain()
