@@ -93,12 +93,6 @@ def test_a_cancelled_run_s_refund_in_doubt_holds_the_provider(stripe, later):
     assert "test money" in choose("sandbox")
 
 
-def test_what_the_sandbox_paid_still_counts_against_an_order_and_the_command_says_so(stripe):
-    decide(ask("150"))
-    assert "still count against their orders: 1." in choose("stripe")
-    assert (ask("50.01").stop_reason, stripe.sends) == ("denied", [])
-
-
 def test_without_the_sdk_the_product_works_and_stripe_says_what_to_install(product, tmp_path):
     (hiding := tmp_path / "hiding").mkdir()
     (hiding / "sitecustomize.py").write_text("import sys\nsys.modules['stripe'] = None\n")

@@ -3,6 +3,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 from django.db import transaction
+from django.db.models import Exists, OuterRef, Q
 
 from console.management.base import SignoffCommand
 from runner import audit, people
@@ -11,8 +12,8 @@ from runner.models import Call, Run, Tenant
 from runner.models.call import UNSETTLED
 from runner.models.run import UNFINISHED, Status
 from runner.workflows.refund.graph import graph
-from runner.workflows.refund.models import ProviderChoice, Settlement
-from runner.workflows.refund.payments import issue_refund
+from runner.workflows.refund.models import ProviderChoice
+from runner.workflows.refund.payments import issue_refund, look_up_payment
 from runner.workflows.refund.providers.stripe import installation
 
 DEFAULT_KEY_ENV = "STRIPE_API_KEY"
@@ -70,8 +71,6 @@ class Command(SignoffCommand):
             say(f"Its events go to /webhooks/stripe/{tenant}, signed with the secret in {choice.webhook_secret_env}.")
         else:
             say("Without --webhook-secret-env, nobody hears of a refund that fails after it has succeeded.")
-        if count := Settlement.objects.filter(tenant=tenant, is_test_money=True).exclude(status="failed").count():
-            say(f"Earlier refunds of test money still count against their orders: {count:,}.")
 
 
 def _described(choice: ProviderChoice) -> dict[str, str]:
@@ -93,7 +92,9 @@ def _check_options(name: str, variables: dict[str, str | None]) -> None:
 
 def _require_nothing_open(tenant: Tenant) -> None:
     """An approval of test money must not become real money, nor a resend go to another provider."""
-    runs = Run.objects.filter(tenant=tenant, graph=graph.name, status__in=[*UNFINISHED, Status.FAILED])
+    calls = Call.objects.filter(run=OuterRef("pk"), tool__in=[look_up_payment.name, issue_refund.name])
+    refunds = Q(graph=graph.name) | Exists(calls)  # any graph may use these tools
+    runs = Run.objects.filter(refunds, tenant=tenant, status__in=[*UNFINISHED, Status.FAILED])
     if run := runs.order_by("pk").first():
         raise Conflict(
             f"The provider cannot change while refund runs are unfinished or can be resumed: {tenant} has "

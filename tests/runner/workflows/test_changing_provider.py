@@ -3,8 +3,12 @@
 import pytest
 from django.core.management import call_command
 
+from runner import END, START, Graph, registry, runs
+from runner.errors import Conflict
+from runner.workflows.refund.payments import issue_refund
+from runner.workflows.refund.state import Request
 from tests.support.fake_stripe import FakeStripe
-from tests.support.shop import add_order, ask, decide, open_ticket, paid
+from tests.support.shop import add_order, ask, decide, drain, open_ticket, paid
 
 
 @pytest.fixture(autouse=True)
@@ -38,3 +42,20 @@ def test_a_refund_that_another_tenant_made_of_the_payment_counts_towards_two_sig
     choose("stripe")
     stripe.add_refund("pi_1", 90000, metadata={"signoff_key": "theirs", "signoff_tenant": "other"})
     assert open_ticket(ask("100")).signers == 2
+
+
+def test_an_approval_of_test_money_in_any_graph_holds_the_tenant_to_the_sandbox():
+    def pay(state, ctx):
+        ctx.run(issue_refund(order=state.order, amount=state.amount, currency=state.currency))
+        return {}
+
+    graph = Graph("own_refund", Request)
+    graph.add_node(pay)
+    graph.add_edge(START, "pay")
+    graph.add_edge("pay", END)
+    registry.register(graph)
+    run = runs.start(graph, {"order": "1001", "amount": "5", "currency": "GBP"}, tenant="shop", by="rosa")
+    drain()
+    assert open_ticket(run).tool == "issue_refund"
+    with pytest.raises(Conflict, match=str(run.pk)):
+        choose("stripe")
