@@ -34,8 +34,12 @@ class Budget:
 def _first_values(input: BaseModel, state: type[BaseModel]) -> str:
     """What lists call a run, unless its graph gives a `title`."""
     marks = sensitive.marks_of(state, type(input))
-    shown = [value for name, value in input if not marks.field(name)]
-    values = [str(value) for value in shown if type(value) in (str, int, Decimal) and value != ""]
+    shown = [(name, value) for name, value in input if name in input.model_fields_set and not marks.field(name)]
+    values = [
+        value if isinstance(value, str) else f"{name.replace('_', ' ')} {value}"
+        for name, value in shown
+        if type(value) in (str, int, Decimal) and value != ""
+    ]
     return " · ".join(values[:3])
 
 
