@@ -12,6 +12,7 @@ from runner.errors import Conflict, Forbidden, Invalid, Missing
 from runner.models import Delegation, Member, Ticket
 from runner.store import clock
 from runner.store.queries import compiled
+from runner.store.statements import Request
 
 LONGEST = timedelta(days=366)
 
@@ -44,15 +45,19 @@ class Authority:
 
 
 def authority(member: Member) -> Authority:
-    lending = [principal_id for (principal_id,) in _lending(member.pk, clock.now())]
+    now = clock.now()
+    lending = [principal_id for principal_id, starts_at, ends_at in _held(member.pk) if starts_at <= now < ends_at]
     return Authority(member, tuple(people.members().filter(pk__in=lending)) if lending else ())
 
 
+def reads(member: Member) -> list[Request | None]:
+    """Those of `authority`, for someone who stands in for nobody."""
+    return [_held.request(member.pk)]
+
+
 @compiled
-def _lending(member_id: int, now: datetime) -> QuerySet[Delegation, tuple[int]]:
-    return Delegation.objects.filter(delegate_id=member_id, starts_at__lte=now, ends_at__gt=now).values_list(
-        "principal_id"
-    )
+def _held(member_id: int) -> QuerySet[Delegation, tuple[int, datetime, datetime]]:
+    return Delegation.objects.filter(delegate_id=member_id).values_list("principal_id", "starts_at", "ends_at")
 
 
 @transaction.atomic

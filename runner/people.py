@@ -14,6 +14,7 @@ from runner.models import Call, Member, Role, Run, Tenant
 from runner.models.call import Kind
 from runner.models.fields import storable
 from runner.store.queries import compiled
+from runner.store.statements import Request
 
 Person = Member | AbstractBaseUser | str  # a name is a user's login name
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")
@@ -50,6 +51,11 @@ def find_member(tenant_id: int, person: Person) -> Member | None:
         member.role_names = frozenset(filter(None, (vars(row)["role"] for row in rows)))
         return member
     return None
+
+
+def reads(member: Member) -> list[Request | None]:
+    """Those of `find_member`, in the member's own tenant."""
+    return [_identified.request(member.tenant_id, member.pk)]
 
 
 def _once_for_each_role(tenant_id: int) -> QuerySet[Member]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -23,6 +23,7 @@ BATCH = _MOST_READ = 100  # a compiled query keeps the limit that it was first g
 REDELIVERY = timedelta(seconds=2)
 SURELY_LOST = timedelta(seconds=30)
 LONGEST_LOOK_UP_GAP = timedelta(hours=1)
+_resent_at = datetime.min.replace(tzinfo=UTC)
 
 
 def sweep(within: Q | None = None) -> bool:
@@ -35,11 +36,12 @@ def sweep(within: Q | None = None) -> bool:
 
 
 def redeliver() -> bool:
-    """Send again for queued runs whose messages were lost. True if the batch was full.
+    """Send again for queued runs whose messages were lost. True if more are likely to need it soon.
 
     As long as the broker holds any message, a queued run may just be waiting its turn: a backlog is never sent twice.
     But a resumed run's message overtakes the backlog, so one that is long overdue was lost.
     """
+    global _resent_at
     now = clock.now()
     batch = found = _overdue(now)[:BATCH]
     if batch and not wakeups.all_delivered():
@@ -48,7 +50,8 @@ def redeliver() -> bool:
         moves.unless_locked([row[0] for row in batch]).filter(status=Status.QUEUED).update(due_at=now + REDELIVERY)
     for run_id, backlog, _ in batch:
         wakeups.after_commit(run_id, backlog=backlog)
-    return len(found) == BATCH
+    _resent_at = now if batch else _resent_at
+    return len(found) == BATCH and now - _resent_at < SURELY_LOST  # or it is only a backlog, with its messages
 
 
 @compiled

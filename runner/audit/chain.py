@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple, Self
 from uuid import UUID
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 
 from runner.errors import Invalid
@@ -16,7 +16,7 @@ from runner.graph import encoding
 from runner.graph.encoding import Json
 from runner.models import AuditEntry, Member, Run
 from runner.models.fields import storable
-from runner.store import batch, clock, statements
+from runner.store import batch, clock, rows, statements
 from runner.store.queries import compiled
 from runner.store.statements import Statement
 
@@ -51,7 +51,7 @@ def record(tenant_id: int, action: str, /, *, by: Member | str, run: Run | None 
 
     Free text about a run belongs under one of the names in `CONTENT`. Any other detail is kept for ever.
     """
-    entry = AuditEntry(tenant_id=tenant_id, actor=storable(str(by)), action=action, run_id=run.pk if run else None)
+    entry = rows.new(AuditEntry, tenant_id=tenant_id, actor=storable(str(by)), action=action, run_id=run and run.pk)
     content = {name: detail.pop(name) for name in CONTENT if run and name in detail}
     if values := {name: value for name, value in content.items() if value is not None and value != ""}:
         # Without the salt, a short comment could be guessed from its digest after it was erased.
@@ -59,8 +59,7 @@ def record(tenant_id: int, action: str, /, *, by: Member | str, run: Run | None 
         entry.content_digest = digest(encoding.dumps(entry.content))
     entry.detail = detail
     with transaction.atomic(savepoint=False):
-        _lock(tenant_id)
-        last = head(tenant_id)
+        last = _locked_head(tenant_id)
         entry.number, entry.at = last.number + 1, clock.now()
         entry.hash = link(last.hash, entry, encoding.dumps(detail))
         batch.save(entry)
@@ -91,10 +90,12 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _lock(tenant_id: int) -> None:
-    """A statement of its own, so that the next one sees what the last holder committed.
+def _locked_head(tenant_id: int) -> Head:
+    """The lock is a statement of its own, so that the next one sees what the last holder committed.
 
     On SQLite, every transaction already has the whole database.
     """
-    if connection.vendor == "postgresql":
-        statements.execute(_TAKE_LOCK, [str(_LOCKS), str(tenant_id % 2**31)])
+    if (read := _last.request(tenant_id)) is None:
+        return head(tenant_id)
+    _, last = statements.execute((_TAKE_LOCK, [_LOCKS, tenant_id % 2**31]), read)
+    return Head(*last[0]) if last else EMPTY

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
@@ -16,11 +16,12 @@ from runner.engine.hosting import Hosted
 from runner.graph.builder import Graph
 from runner.models import Call, Run
 from runner.models.run import MOVING, Status
-from runner.store import checkpoints, journal, leases, renewal
-from runner.store.checkpoints import Point
+from runner.store import ahead, checkpoints, journal, leases, renewal
+from runner.store.checkpoints import LAST, Point
 from runner.store.halts import LeaseLost, Stopped, SwitchedOff
 from runner.store.leases import Lease
 from runner.store.queries import compiled
+from runner.store.statements import Request
 
 logger = logging.getLogger("signoff.worker")
 SLICE_SECONDS = 5.0  # after this, a run that is still going lets the others have a turn
@@ -30,10 +31,18 @@ _one_suspect = threading.Lock()
 
 def advance(run_id: UUID) -> None:
     """Drive a run until it waits, ends or has had its time slice. Safe to call twice, late or concurrently."""
-    for run in _queued(run_id):
-        with logs.about(tenant=run.tenant.slug, graph=run.graph):
-            if not shutdown.has_begun():
-                _take_up(run)
+    with ahead.reading(_reads(run_id)):
+        if not (queued := _queued(run_id)):
+            return
+        # The claim fails if the run has moved since, so these are still true once it is claimed.
+        run, history, recorded = queued[0], checkpoints.history(run_id, LAST), journal.pending(run_id)
+    with logs.about(tenant=run.tenant.slug, graph=run.graph):
+        if not shutdown.has_begun():
+            _take_up(run, history, recorded)
+
+
+def _reads(run_id: UUID) -> list[Request | None]:
+    return [_queued.request(run_id), checkpoints.history.request(run_id, LAST), journal.pending.request(run_id)]
 
 
 @compiled
@@ -41,16 +50,19 @@ def _queued(run_id: UUID) -> QuerySet[Run]:
     return Run.objects.select_related("tenant").filter(pk=run_id, status=Status.QUEUED)
 
 
-def _take_up(run: Run) -> None:
+def _take_up(run: Run, history: Sequence[tuple[Any, ...]], recorded: list[Call]) -> None:
     graph = versions.graph_for(run)
     if graph is None:
         return
     with _quarantine(run) as admitted:
-        is_fresh = run.epoch == 0
+        is_fresh, version = run.epoch == 0, run.version
         if admitted and (lease := leases.claim(run)):
             with suppress(LeaseLost), renewal.renewing(lease):
                 try:
-                    _drive(lease, graph, is_fresh)
+                    point = versions.take_up(lease, graph, checkpoints.rebuilt(run, history, run.step))
+                    if not is_fresh:
+                        lease.note(checkpoints.entry(run, point, restored=True))
+                    _drive(lease, graph, point, recorded if run.version == version else journal.pending(run.pk))
                 except Stopped as stop:
                     stops.halt(lease, graph, stop)
                 except SwitchedOff as off:
@@ -60,20 +72,15 @@ def _take_up(run: Run) -> None:
                     logger.info("Run stopped: %s (%s)", stopped.status, stopped.stop_reason)
 
 
-def _drive(lease: Lease, graph: Graph[Any], is_fresh: bool) -> None:
+def _drive(lease: Lease, graph: Graph[Any], point: Point, recorded: list[Call]) -> None:
     slice_ends = time.monotonic() + SLICE_SECONDS
-    point = versions.take_up(lease, graph, checkpoints.read(lease.run))
-    recorded: list[Call] = []
-    if not is_fresh:
-        lease.note(checkpoints.entry(lease.run, point, restored=True))
-        recorded = journal.load(lease.run)
     while following := _take_step(lease, graph, point, recorded):
         if shutdown.has_begun():
             return lease.release("handover")
         if time.monotonic() > slice_ends:
             return lease.release("time_slice", backlog=True)
         # The same step again means that a wait ended while its node was still unwinding.
-        recorded = journal.load(lease.run) if following.step == point.step else []
+        recorded = journal.pending(lease.run.pk) if following.step == point.step else []
         point = following
     return None
 

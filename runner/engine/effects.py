@@ -1,6 +1,5 @@
 """Performing an effect: it happens once, or a person is told."""
 
-from copy import copy
 from datetime import timedelta
 from typing import Any
 
@@ -12,9 +11,8 @@ from runner.graph.exceptions import TryLater
 from runner.graph.tools import Tool
 from runner.models import Call, Run
 from runner.models.call import CallStatus
-from runner.store import batch, clock, doubt, fence, restores
+from runner.store import batch, clock, doubt, fence, journal, restores, rows
 from runner.store.halts import Paused, SwitchedOff, TicketRequest
-from runner.store.journal import is_new
 from runner.store.leases import Lease
 from runner.tickets import approvals, policy
 
@@ -37,14 +35,15 @@ def perform(lease: Lease, call: Call, asked: Action[Any]) -> Call:
 def _send(lease: Lease, call: Call, asked: Action[Any]) -> Call:
     """Send a call that has certainly not happened. Its intent commits first, and spends its approval."""
     is_suspect = restores.may_have_happened(lease.run, call)
-    if is_new(call) and asked.tool.approval is None and not is_suspect:
-        intent = copy(call)
+    if journal.is_new(call) and asked.tool.approval is None and not is_suspect:
+        intent = rows.copy(call)
         _intend(intent, asked)
         if lease.try_write([intent], {}, barred=_switches(lease.run, call)):
             return _call_provider(lease, intent, asked, is_resend=False)
-    with lease.locked() as run:
-        if not is_new(call):
-            call.refresh_from_db()  # a late result may have come in
+    reads = [*journal.reads(call), *approvals.reads(lease.run, call, asked), *fence.reads(lease.run)]
+    with lease.locked(reads) as run:
+        if not journal.is_new(call):
+            journal.refresh(call)  # a late result may have come in
             if call.status != CallStatus.PENDING:
                 return call
         cleared = approvals.clear(run, call, asked)
@@ -68,7 +67,7 @@ def _recover(lease: Lease, call: Call, asked: Action[Any]) -> Call:
     if found := lookups.look_up(lease.run, call, action):
         return found
     with lease.locked() as run:
-        call.refresh_from_db()
+        journal.refresh(call)
         if call.status not in (CallStatus.SENDING, CallStatus.UNKNOWN):
             return call
         if not _may_resend(call, action.tool):

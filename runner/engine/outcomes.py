@@ -6,7 +6,6 @@ This is the one write that needs no lease: a provider's answer is true whoever h
 import logging
 import time
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -22,7 +21,7 @@ from runner.graph.exceptions import Refused, TryLater
 from runner.graph.tools import Tool
 from runner.models import Call, Run
 from runner.models.call import UNSETTLED, CallStatus
-from runner.store import alerts, batch, clock, moves, pooling
+from runner.store import alerts, batch, clock, moves, pooling, rows
 from runner.store.leases import Lease
 from runner.store.writes import Write
 from runner.tickets import closing
@@ -62,12 +61,12 @@ def record_first(lease: Lease, call: Call, send: Send, outcome: Outcome) -> Call
     Nobody else can have touched the call then. There is no other send, and doubt ends a lease.
     """
     if send.attempt == 1 and outcome.error is None and not (outcome.call.tokens or outcome.call.cost):
-        done = copy(call)
+        done = rows.copy(call)
         result, problem = _kept(send.tool, outcome.value)
         results.end(done, CallStatus.DONE, result=result, error=problem)
-        rows = [Write(done, results.ENDING), Write(results.entry(lease.run, done, outcome))]
+        ending = [Write(done, results.ENDING), Write(results.entry(lease.run, done, outcome))]
         with suppress(DatabaseError, InterfaceError):  # `record` waits for the database
-            if lease.try_write(rows, {"lapses": 0}):
+            if lease.try_write(ending, {"lapses": 0}):
                 return done
     return record(send, outcome, lease)
 

@@ -76,7 +76,7 @@ class Call(models.Model):
 
     class Meta:
         indexes = [
-            # Read by journal.load.
+            # Read by journal.pending.
             models.Index(name="call_by_step", fields=["run", "step"]),
             # Read by approvals.related.
             models.Index(name="call_by_scope", fields=["tenant", "tool", "scope"], condition=~Q(scope="")),

@@ -25,8 +25,7 @@ class ProseField(_TextField):
     """Text for people to read. PostgreSQL refuses NUL, and a message that holds one must not stop a commit."""
 
     def get_prep_value(self, value: Any) -> Any:
-        value = super().get_prep_value(value)
-        return value if value is None else storable(value)
+        return value if value is None else storable(str(value))
 
 
 class JsonField(_Field):
@@ -57,7 +56,7 @@ class AmountField(_Field):
         return "BigIntegerField"
 
     def get_prep_value(self, value: Any) -> int | None:
-        return None if value is None else round(Decimal(value).scaleb(self.places))
+        return None if value is None else round(Decimal(value).scaleb(self.places)) if value else 0
 
     def from_db_value(self, value: int | None, *_: object) -> Decimal | None:
         return None if value is None else Decimal(value).scaleb(-self.places)

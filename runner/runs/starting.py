@@ -19,7 +19,7 @@ from runner.graph.state import Stored
 from runner.models import Checkpoint, Member, Run, Tenant, TraceEntry
 from runner.models.fields import storable
 from runner.models.run import new_id
-from runner.store import batch, checkpoints, clock, moves, wakeups, writes
+from runner.store import ahead, batch, checkpoints, clock, moves, rows, wakeups, writes
 from runner.store.queries import compiled
 from runner.store.writes import Write
 
@@ -43,17 +43,19 @@ def start(
     request = read_input(graph, input)
     run = new_run(graph, request, home, key)
     run.thread = checked_name("thread", thread)
-    run.requester = None if by is None else requester(home, by)
-    run.on_behalf_of = None if on_behalf_of is None else _principal(home, on_behalf_of)
-    if earlier := _earlier(run):
-        return earlier
+    reads = [*people.reads(by), _keyed.request(home.pk, key, graph.name)] if key and isinstance(by, Member) else []
+    with ahead.reading(reads):
+        run.requester = None if by is None else requester(home, by)
+        run.on_behalf_of = None if on_behalf_of is None else _principal(home, on_behalf_of)
+        if earlier := _earlier(run):
+            return earlier
     try:
         # The insert is one statement, but its failure would spoil the caller's transaction.
         with transaction.atomic() if run.thread or connection.in_atomic_block else nullcontext():
             if run.thread:
                 batch.save(run)  # before the thread's last state is read, since it takes the thread
-            rows = first_rows(graph, run, first_state(graph, request, run))
-            writes.send([Write(row) for row in (rows if run.thread else (run, *rows))])
+            first = first_rows(graph, run, first_state(graph, request, run))
+            writes.send([Write(row) for row in (first if run.thread else (run, *first))])
             run._state.adding = False
     except IntegrityError:
         if earlier := _earlier(run):
@@ -92,7 +94,8 @@ def state(run: Run, step: int | None = None) -> Stored:
 def new_run(graph: Graph[Any], request: BaseModel, tenant: Tenant, key: str | None) -> Run:
     """Queued, and not yet saved."""
     now = clock.now()
-    return Run(
+    return rows.new(
+        Run,
         id=new_id(now),
         tenant=tenant,
         graph=graph.name,

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
 
-from runner.store import writes
+from runner.store import ahead, writes
 from runner.store.statements import Statement
 from runner.store.writes import Write
 
@@ -21,10 +21,12 @@ class _Batch:
         self.pending: dict[object, Write] = {}
 
     def __call__(self, execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
-        tables = (write.row._meta.db_table for write in self.pending.values())
-        if not isinstance(sql, Statement) or any(table in sql for table in tables):
+        if self.pending and (not isinstance(sql, Statement) or self._touches(sql)):
             self.flush()
         return execute(sql, *rest)
+
+    def _touches(self, sql: Statement) -> bool:
+        return any(write.row._meta.db_table in sql for write in self.pending.values())
 
     def add(self, write: Write) -> None:
         row = write.row
@@ -37,34 +39,36 @@ class _Batch:
             write = Write(row, both)
         self.pending[identity] = write
 
-    def flush(self) -> None:
+    def flush(self, *, may_commit: bool = False) -> None:
         if self.pending:
             due, self.pending = list(self.pending.values()), {}
-            writes.send(due)
+            writes.send(due, may_commit=may_commit)
 
 
 @contextmanager
-def gathering() -> Iterator[None]:
-    """Enter it just inside a transaction: on an exception, what has not been sent is dropped."""
+def atomic() -> Iterator[None]:
+    """As `transaction.atomic`. What is left at the end goes in the same round trip as the commit."""
     connection = connections[DEFAULT_DB_ALIAS]
-    if outer := _current():
+    is_outermost = not connection.in_atomic_block and connection.get_autocommit()
+    if outer := _current(connection):
         outer.flush()
     batch = _Batch()
-    with connection.execute_wrapper(batch):
+    with transaction.atomic(), connection.execute_wrapper(batch):
         yield
-        batch.flush()
+        batch.flush(may_commit=is_outermost)
 
 
 def save(row: models.Model, *fields: str) -> None:
-    """Insert a new row, or update `fields`, by default all. Outside `gathering`, at once."""
+    """Insert a new row, or update `fields`, by default all. Outside `atomic`, at once."""
+    connection = connections[DEFAULT_DB_ALIAS]
     write = Write(row, None if row._state.adding else writes.columns_of(type(row), fields))
-    if batch := _current():
+    if batch := _current(connection):
+        ahead.forget(connection, row._meta.db_table)
         batch.add(write)
     else:
         writes.send([write])
     row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
 
 
-def _current() -> _Batch | None:
-    wrappers = connections[DEFAULT_DB_ALIAS].execute_wrappers
-    return next((wrapper for wrapper in reversed(wrappers) if isinstance(wrapper, _Batch)), None)
+def _current(connection: Any) -> _Batch | None:
+    return next((wrapper for wrapper in reversed(connection.execute_wrappers) if isinstance(wrapper, _Batch)), None)

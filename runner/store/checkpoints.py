@@ -1,5 +1,6 @@
 """Writing and reading checkpoints. Both cost what the state is worth, however long the run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -18,6 +19,7 @@ from runner.store import clock, rows, trace
 from runner.store.queries import compiled
 
 FORMAT = 1
+LAST = 2**31 - 1  # no step is later
 MOST_BYTES = 16_000_000  # that one step may change
 _ROW_BYTES = 200  # what reading a row costs beside its changes
 _SNAPSHOT_AFTER_BYTES = 20_000
@@ -85,9 +87,10 @@ def entry(run: Run, point: Point, **detail: Json) -> TraceEntry:
 def read(run: Run, step: int | None = None) -> Point:
     """The checkpoint at `step`, by default the last one that `run` knows of."""
     step = run.step if step is None else step
-    history = _history(
-        run.pk, step, step * _ROW_BYTES > _SNAPSHOT_AFTER_BYTES
-    )  # a short one is quicker read than searched
+    return rebuilt(run, history(run.pk, step), step)
+
+
+def rebuilt(run: Run, history: Sequence[tuple[Any, ...]], step: int) -> Point:
     if not history or history[-1][0] != step:
         raise Missing(f"The run has no checkpoint {step}.")
     state: Stored = {}
@@ -102,12 +105,12 @@ def read(run: Run, step: int | None = None) -> Point:
 
 
 @compiled
-def _history(run_id: UUID, step: int, from_snapshot: bool) -> QuerySet[Checkpoint, tuple[Any, ...]]:
-    history = Checkpoint.objects.filter(run_id=run_id, step__lte=step)
-    if from_snapshot:
-        snapshots = history.filter(snapshot__isnull=False).order_by("-step").values("step")
-        history = history.filter(step__gte=Coalesce(Subquery(snapshots[:1]), 0))
-    return history.order_by("step").values_list("step", "changes", "snapshot", "position", "versions")
+def history(run_id: UUID, step: int) -> QuerySet[Checkpoint, tuple[Any, ...]]:
+    """The rows that make the state at `step`, which may be `LAST`."""
+    known = Checkpoint.objects.filter(run_id=run_id, step__lte=step)
+    snapshots = known.filter(snapshot__isnull=False).order_by("-step").values("step")
+    needed = known.filter(step__gte=Coalesce(Subquery(snapshots[:1]), 0))
+    return needed.order_by("step").values_list("step", "changes", "snapshot", "position", "versions")
 
 
 def store_position(position: Position) -> Json:

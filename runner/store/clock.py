@@ -1,5 +1,6 @@
 """The database's clock, which every process shares, read without a query each time."""
 
+import math
 import time
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -21,20 +22,17 @@ class _Reading:
     wall: float
     monotonic: float
 
-    def is_stale(self) -> bool:
-        """True when old, or when this host's clock was set or the host slept."""
-        age = time.monotonic() - self.monotonic
-        return age > RESYNC_SECONDS or abs(time.time() - self.wall - age) > TOLERANCE_SECONDS
 
-
-_reading: _Reading | None = None
+_reading = _Reading(0, 0, -math.inf)
 
 
 def now() -> datetime:
     global _reading
-    if _reading is None or _reading.is_stale():
-        _reading = _read()
-    return datetime.fromtimestamp(time.time() + _reading.ahead, UTC) + shift.get()
+    wall, age = time.time(), time.monotonic() - _reading.monotonic
+    # It is read again when old, or when this host's clock was set or the host slept.
+    if age > RESYNC_SECONDS or abs(wall - _reading.wall - age) > TOLERANCE_SECONDS:
+        _reading, wall = _read(), time.time()
+    return datetime.fromtimestamp(wall + _reading.ahead, UTC) + shift.get()
 
 
 def lease() -> timedelta:

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from runner.models import Run, Switch
 from runner.store import statements, writes
 from runner.store.queries import compiled
-from runner.store.statements import Statement
+from runner.store.statements import Request, Statement
 from runner.store.writes import Shape, Write
 
 
@@ -34,6 +34,11 @@ def switched_off(run: Run) -> frozenset[str]:
     return frozenset(target for (target,) in _targets(run.tenant_id))
 
 
+def reads(run: Run) -> list[Request | None]:
+    """Those of `switched_off`."""
+    return [_targets.request(run.tenant_id)]
+
+
 @compiled
 def _targets(tenant_id: int) -> QuerySet[Switch, tuple[str]]:
     return Switch.objects.filter(tenant_id=tenant_id).values_list("target")
@@ -55,14 +60,13 @@ def _in_one_statement(
 ) -> frozenset[str] | None:
     """A worker frozen halfway holds no lock."""
     shape, values = writes.arranged(rows)
-    sql, senders = _sql(tuple(columns), len(barred), shape)
-    changes = [None if value is None else send(value) for send, value in zip(senders, columns.values(), strict=True)]
-    written = statements.execute(sql, [str(run.pk), str(epoch), *barred, *changes, *values])
+    sql, read = _sql(tuple(columns), len(barred), shape)
+    (written,) = statements.execute((sql, [run.pk, epoch, *barred, *read(columns), *values]))
     return frozenset(written[0][0]) if written else None
 
 
 @lru_cache(maxsize=512)
-def _sql(columns: tuple[str, ...], barred: int, shape: Shape) -> tuple[Statement, list[Callable[[Any], Any]]]:
+def _sql(columns: tuple[str, ...], barred: int, shape: Shape) -> tuple[Statement, Callable[..., list[Any]]]:
     connection, runs = connections[DEFAULT_DB_ALIAS], Run._meta.db_table
     by_name = {field.attname: field for field in Run._meta.concrete_fields}
     fields = [by_name[name] for name in columns]
@@ -77,6 +81,4 @@ def _sql(columns: tuple[str, ...], barred: int, shape: Shape) -> tuple[Statement
         else f"SELECT tenant_id FROM {runs} run WHERE {allowed} FOR NO KEY UPDATE"
     )
     parts = [f"fence AS ({fence})", *writes.clauses(shape, 3 + barred + len(fields), "EXISTS (SELECT FROM fence)")]
-    return Statement(f"WITH {', '.join(parts)} SELECT ARRAY({off}) FROM fence run"), list(
-        map(statements.sender, fields)
-    )
+    return Statement(f"WITH {', '.join(parts)} SELECT ARRAY({off}) FROM fence run"), writes.reader(fields)

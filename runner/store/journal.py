@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 from uuid import UUID, uuid5
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Subquery
 
 from runner.graph.actions import Action
 from runner.models import Call, Run
@@ -14,16 +14,29 @@ from runner.models.run import Status
 from runner.store import clock, rows
 from runner.store.halts import Stopped
 from runner.store.queries import compiled
-
-
-def load(run: Run) -> list[Call]:
-    """Every entry of the run's pending step."""
-    return _at_step(run.pk, run.step)
+from runner.store.statements import Request
 
 
 @compiled
-def _at_step(run_id: UUID, step: int) -> QuerySet[Call]:
-    return Call.objects.filter(run_id=run_id, step=step)
+def pending(run_id: UUID) -> QuerySet[Call]:
+    """Every entry of the step that the run is at."""
+    return Call.objects.filter(run_id=run_id, step=Subquery(Run.objects.filter(pk=run_id).values("step")))
+
+
+def refresh(call: Call) -> None:
+    """As `refresh_from_db`."""
+    (stored,) = _one(call.pk)
+    vars(call).update(vars(stored))
+
+
+def reads(call: Call) -> list[Request | None]:
+    """Those of `refresh`, for a call that has been saved."""
+    return [] if is_new(call) else [_one.request(call.pk)]
+
+
+@compiled
+def _one(call_id: UUID) -> QuerySet[Call]:
+    return Call.objects.filter(pk=call_id)
 
 
 def is_new(call: Call) -> bool:

@@ -11,6 +11,7 @@ from runner.models import Run, TraceEntry
 from runner.models.run import Status
 from runner.store import batch, clock, fence, moves
 from runner.store.halts import LeaseLost
+from runner.store.statements import Request
 from runner.store.writes import Write
 
 MOST_LAPSES = 5
@@ -58,9 +59,9 @@ class Lease:
         return True
 
     @contextmanager
-    def locked(self) -> Iterator[Run]:
+    def locked(self, reads: Sequence[Request | None] = ()) -> Iterator[Run]:
         """A transaction in which the lease cannot be lost, for writes that depend on what they read."""
-        with moves.locked(self.run.pk) as run:
+        with moves.locked(self.run.pk, reads=reads) as run:
             if run.epoch != self.epoch:
                 self._lose()
             run.tenant = self.run.tenant

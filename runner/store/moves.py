@@ -4,23 +4,24 @@ Locks are always taken in this order: the run's row, then a tool's scope, then t
 Whoever changes a run's calls or tickets holds its row first, so those need no locks of their own.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import connection, transaction
-from django.db.models import Func, QuerySet, TextField, Value
+from django.db import connection
+from django.db.models import Func, QuerySet, Subquery, TextField, Value
 from django.db.models.expressions import RawSQL
 
 from runner.graph.encoding import Json
-from runner.models import Event, Run
+from runner.models import Event, Run, Ticket
 from runner.models.call import CallStatus
 from runner.models.run import MOVING, Status
-from runner.store import alerts, batch, clock, doubt, trace, wakeups
+from runner.store import ahead, alerts, batch, clock, doubt, statements, trace, wakeups
 from runner.store.queries import compiled
+from runner.store.statements import Request
 
 MOVES: dict[str, set[str]] = {
     Status.QUEUED: {Status.RUNNING, Status.HELD, Status.CANCELLED},
@@ -34,23 +35,32 @@ MOVES: dict[str, set[str]] = {
 DELIVERY = timedelta(seconds=1)  # how long a message gets before the sweeper may take it for lost
 
 
-@contextmanager
-def locked(run_id: UUID, *, wait: bool = True) -> Iterator[Run]:
-    """A transaction that holds the run's row, and the row as it is once held.
+def locked(run_id: UUID, *, wait: bool = True, reads: Sequence[Request | None] = ()) -> AbstractContextManager[Run]:
+    """A transaction that holds the run's row, and the row as it is once held. `reads` are then read ahead.
 
     Without `wait`, a row that someone else holds raises `Run.DoesNotExist`.
     """
+    return _locked(run_id, False, wait, reads)
+
+
+def locked_for_ticket(ticket_id: UUID, *, reads: Sequence[Request | None] = ()) -> AbstractContextManager[Run]:
+    return _locked(ticket_id, True, True, reads)
+
+
+@contextmanager
+def _locked(key: UUID, is_ticket: bool, wait: bool, reads: Sequence[Request | None]) -> Iterator[Run]:
     # A process that froze in here would hold the row for ever, so the server ends its session after a lease.
-    is_own = connection.vendor == "postgresql" and not connection.in_atomic_block
-    patience = f"{max(clock.lease().total_seconds(), 1) * 1000:.0f}"
-    with transaction.atomic(), batch.gathering():
-        if not (found := _lock(run_id, wait, is_own, patience)):
+    is_own = statements.on_postgresql() and not connection.in_atomic_block
+    lock = (key, is_ticket, wait, is_own, f"{max(clock.lease().total_seconds(), 1) * 1000:.0f}")
+    with batch.atomic(), ahead.reading([_lock.request(*lock), *reads]):
+        if not (found := _lock(*lock)):
             raise Run.DoesNotExist
         yield found[0]
 
 
 @compiled
-def _lock(run_id: UUID, wait: bool, is_limited: bool, milliseconds: str) -> QuerySet[Run]:
+def _lock(key: UUID, is_ticket: bool, wait: bool, is_limited: bool, milliseconds: str) -> QuerySet[Run]:
+    run_id = Subquery(Ticket.objects.filter(pk=key).values("run_id")) if is_ticket else key
     run = Run.objects.select_for_update(no_key=True, skip_locked=not wait).filter(pk=run_id)
     limit = Func(
         Value("idle_in_transaction_session_timeout"),

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar, get_type_hints
+from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from runner.store import rows, statements
-from runner.store.statements import Statement
+from runner.store import ahead, rows, statements
+from runner.store.statements import Request, Statement
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,26 +21,37 @@ _FIELDS: dict[type, "type[models.Field[Any, Any]]"] = {
 }
 
 
-def compiled(build: Callable[P, "models.QuerySet[Any, T]"]) -> Callable[P, list[T]]:
-    """Turn a function that builds a queryset into one that gives its rows. Arguments are passed by position.
+class Query(Generic[P, T]):
+    """Calling it gives its rows. Arguments are passed by position."""
+
+    def __init__(self, build: Callable[P, "models.QuerySet[Any, T]"]) -> None:
+        self._build: Callable[..., Any] = build
+        self._types = [kind for name, kind in get_type_hints(build).items() if name != "return"]
+        self._shaping = [index for index, kind in enumerate(self._types) if kind is bool]
+        self._shapes: dict[tuple[object, ...], _Compiled] = {}
+
+    def __call__(self, *args: P.args, **_: P.kwargs) -> list[T]:
+        return self._shaped(args).fetch(args)
+
+    def request(self, *args: P.args, **_: P.kwargs) -> Request | None:
+        """For `ahead.reading`. On SQLite, where there is no round trip to save, it is None."""
+        return self._shaped(args).request(args) if statements.on_postgresql() else None
+
+    def _shaped(self, args: Sequence[object]) -> "_Compiled":
+        flags = tuple([args[index] for index in self._shaping])
+        if flags not in self._shapes:
+            stand_ins = [args[n] if kind is bool else _Slot(n, kind) for n, kind in enumerate(self._types)]
+            self._shapes[flags] = _Compiled(self._build(*stand_ins))
+        return self._shapes[flags]
+
+
+def compiled(build: Callable[P, "models.QuerySet[Any, T]"]) -> Query[P, T]:
+    """Turn a function that builds a queryset into one that gives its rows.
 
     `build` runs once, on stand-ins, so it may only put its arguments in lookups; a `bool` is real, and may choose
     between shapes. It gives models, with annotations and one level of `select_related`, or a `values_list`.
     """
-    types = [kind for name, kind in get_type_hints(build).items() if name != "return"]
-    shaping = [index for index, kind in enumerate(types) if kind is bool]
-
-    @cache
-    def shaped(*flags: bool) -> _Compiled:
-        given = dict(zip(shaping, flags, strict=True))
-        stand_ins = [given[index] if index in given else _Slot(index, kind) for index, kind in enumerate(types)]
-        return _Compiled(build(*stand_ins))  # type: ignore[arg-type, call-arg]
-
-    @wraps(build)
-    def fetch(*args: Any, **_: Any) -> list[T]:
-        return shaped(*[args[index] for index in shaping]).fetch(args)
-
-    return fetch
+    return Query(build)
 
 
 class _Slot(models.Expression):
@@ -76,10 +86,13 @@ class _Compiled:
         ]
         self.sql, self.params = Statement(self.sql % tuple(parts)), slots
 
+    def request(self, args: Sequence[Any]) -> Request:
+        return self.sql, [args[slot.index] for slot in self.params]
+
     def fetch(self, args: Sequence[Any]) -> list[Any]:
         connection = connections[DEFAULT_DB_ALIAS]
         if isinstance(self.sql, Statement):
-            found = statements.execute(self.sql, [str(args[slot.index]) for slot in self.params])
+            found = ahead.rows(connection, self.request(args))
         else:
             values = [
                 param.output_field.get_db_prep_value(args[param.index], connection)

@@ -11,12 +11,27 @@ M = TypeVar("M", bound=models.Model)
 
 
 def new(model: type[M], /, **columns: Any) -> M:
-    """As `model(**columns)`. A relation is given by its id."""
-    constants, factories = _defaults(model)
+    """As `model(**columns)`."""
+    constants, factories, relations = _defaults(model)
     row = model.__new__(model)
-    made = {name: make() for name, make in factories if name not in columns}
-    vars(row).update(constants, **made, **columns, _state=ModelState())
+    values = vars(row)
+    values.update(constants, _state=ModelState())
+    for name, make in factories:
+        if name not in columns:
+            values[name] = make()
+    for name in relations.keys() & columns.keys():
+        related = row._state.fields_cache[name] = columns.pop(name)
+        values[relations[name]] = related and related.pk
+    values.update(columns)
     return row
+
+
+def copy(row: M) -> M:
+    """As `copy.copy`, but its relations are read afresh."""
+    twin, state = type(row).__new__(type(row)), ModelState()
+    state.adding, state.db = row._state.adding, row._state.db
+    vars(twin).update(vars(row), _state=state)
+    return twin
 
 
 def loaded(model: type[M], values: Iterable[Any]) -> M:
@@ -28,7 +43,8 @@ def loaded(model: type[M], values: Iterable[Any]) -> M:
 
 
 @cache
-def _defaults(model: type[models.Model]) -> tuple[dict[str, Any], list[tuple[str, Callable[[], Any]]]]:
+def _defaults(model: type[models.Model]) -> tuple[dict[str, Any], list[tuple[str, Callable[[], Any]]], dict[str, str]]:
     fields = model._meta.concrete_fields
     factories = [(field.attname, field.default) for field in fields if field.has_default() and callable(field.default)]
-    return {field.attname: field.get_default() for field in fields}, factories
+    relations = {field.name: field.attname for field in fields if field.is_relation}
+    return {field.attname: field.get_default() for field in fields}, factories, relations

@@ -1,51 +1,54 @@
-"""Running a hot statement on PostgreSQL, which parses and plans it once for each connection.
+"""Running hot statements on PostgreSQL, which parses and plans each once for each connection.
 
 Django's own cursor sends finished text, and planning that costs more than a step's whole work.
 """
 
-from collections.abc import Callable
-from datetime import timedelta
+import time
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections, models
-
-from runner.graph import encoding
-from runner.models.fields import AmountField, JsonField, ProseField, storable
-
-_PLAIN = (models.TextField, models.UUIDField, models.IntegerField, models.BooleanField, models.DateTimeField)
+from django.db import DEFAULT_DB_ALIAS, connections
 
 
 class Statement(str):
     """SQL with `$1` placeholders that this package wrote, and which so names every table that it touches."""
 
 
-def execute(sql: Statement, values: list[Any]) -> list[tuple[Any, ...]]:
-    from psycopg import RawCursor  # a project on SQLite should not wait for this import
+Request = tuple[Statement, Sequence[object]]
+Rows = list[tuple[Any, ...]]
 
-    connection = connections[DEFAULT_DB_ALIAS]
-    connection.close_if_health_check_failed()
-    connection.ensure_connection()
-    wrap = connection.make_debug_cursor if connection.queries_logged else connection.make_cursor
+
+@cache
+def on_postgresql() -> bool:
+    return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
+
+
+def execute(*requests: Request) -> list[Rows]:
+    """Each statement's rows, in one round trip. Django's execute wrappers and query log see them all."""
+    connection: Any = connections[DEFAULT_DB_ALIAS]
+    if connection.connection is None or not (connection.health_check_done or connection.in_atomic_block):
+        connection.close_if_health_check_failed()
+        connection.ensure_connection()
+    connection.validate_no_broken_transaction()
+    send, context = partial(_send, connection, requests), {"connection": connection, "cursor": None}
+    for wrapper in reversed(connection.execute_wrappers):
+        for sql, values in reversed(requests):
+            send = partial(_through, wrapper, (send, sql, values, False, context))
+    return send()
+
+
+def _through(wrapper: Callable[..., list[Rows]], args: tuple[Any, ...], *_: object) -> list[Rows]:
+    return wrapper(*args)
+
+
+def _send(connection: Any, requests: Sequence[Request], *_: object) -> list[Rows]:
+    from runner.store import pipeline  # a project on SQLite should not wait for psycopg to load
+
+    began = time.monotonic()
     with connection.wrap_database_errors:
-        cursor: Any = RawCursor(connection.connection)
-    wrap(cursor).execute(sql, values)
-    if connection.queries_logged:  # psycopg keeps no text of a prepared statement for Django to log
-        connection.queries_log[-1]["sql"] = sql
-    return list(cursor.fetchall())
-
-
-def sender(field: "models.Field[Any, Any]") -> Callable[[Any], Any]:
-    """How a value of this field, other than None, is sent: as text, so that a statement's types never vary."""
-    if isinstance(field, JsonField):
-        return encoding.dumps
-    if isinstance(field, ProseField):
-        return lambda text: storable(str(text))
-    if isinstance(field, AmountField):
-        return lambda amount: str(field.get_prep_value(amount)) if amount else "0"
-    if isinstance(field, models.DurationField):
-        return lambda span: f"{span // timedelta(microseconds=1)} microseconds"
-    if isinstance(field, models.ForeignKey):
-        return sender(field.target_field)
-    if isinstance(field, _PLAIN):
-        return str
-    return lambda value: field.get_db_prep_save(value, connections[DEFAULT_DB_ALIAS])
+        found = pipeline.send(connection.connection, requests)
+    if connection.queries_logged:
+        share = f"{(time.monotonic() - began) / len(requests):.3f}"
+        connection.queries_log.extend({"sql": sql, "time": share} for sql, _ in requests)
+    return found

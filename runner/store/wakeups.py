@@ -8,11 +8,12 @@ import threading
 import time
 from contextvars import ContextVar
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from celery import current_app
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
+from kombu import Producer
 
 QUEUE = "signoff"
 ADVANCE = "signoff.advance"
@@ -50,11 +51,21 @@ def flush(seconds: float = 2) -> None:
         letters.all_tasks_done.wait_for(lambda: not letters.unfinished_tasks, seconds)
 
 
-def _send(task: str, run_id: UUID, priority: int) -> None:
+def _producer() -> Producer:
     # An app is current only in the thread that made it. Here Celery would make up another, and try RabbitMQ.
     if not (current_app.conf.broker_write_url or current_app.conf.broker_url):
         raise ImproperlyConfigured("The default Celery app has no broker. Call `app.set_default()` on the project's.")
-    current_app.send_task(task, [str(run_id)], queue=QUEUE, priority=priority, retry=False, ignore_result=True)
+    connection = current_app.connection_for_write()
+    connection.ensure_connection(max_retries=0)
+    producer = Producer(connection, routing_key=QUEUE, serializer=current_app.conf.task_serializer)
+    producer.maybe_declare(current_app.amqp.queues[QUEUE])
+    return producer
+
+
+def _send(producer: Producer, task: str, run_id: UUID, priority: int) -> None:
+    """A message of Celery's protocol 2. `send_task` makes the same for three times the work."""
+    headers = {"lang": "py", "task": task, "id": str(uuid4()), "ignore_result": True}
+    producer.publish(([str(run_id)], {}, {}), headers=headers, priority=priority)
 
 
 class _Courier:
@@ -75,14 +86,18 @@ class _Courier:
             self.letters.put((priority, time.monotonic(), task, run_id))
 
     def _deliver(self) -> None:
+        producer: Producer | None = None
         while True:
             priority, _, task, run_id = self.letters.get()
             try:
                 if time.monotonic() >= self.rests_until:
-                    _send(task, run_id, priority)
+                    _send(producer := producer or _producer(), task, run_id, priority)
             except Exception as error:
                 logger.warning("The broker took no message, so the sweep will find the work: %s", error)
                 self.rests_until = time.monotonic() + 1
+                if producer:
+                    producer.connection.collect()
+                    producer = None
             finally:
                 self.letters.task_done()
 

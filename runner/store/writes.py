@@ -1,16 +1,19 @@
 """Several inserts and updates as one statement on PostgreSQL, where each statement costs more than its rows."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import count
 from typing import Any, NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
 
+from runner.models.fields import AmountField, JsonField, ProseField
 from runner.store import statements
 from runner.store.statements import Statement
 
 MOST_ROWS = 50  # more than this are rare, and not worth a statement of their own shape
+COMMIT = Statement("COMMIT")  # Django's own then finds nothing left to do
+_CONVERTED = (JsonField, ProseField, AmountField)
 Shape = tuple[tuple[type[models.Model], tuple[str, ...] | None, int], ...]
 
 
@@ -21,11 +24,11 @@ class Write(NamedTuple):
     columns: tuple[str, ...] | None = None
 
 
-def send(writes: Sequence[Write]) -> None:
-    """All or nothing. No two may be of one row."""
+def send(writes: Sequence[Write], *, may_commit: bool = False) -> None:
+    """All or nothing. No two may be of one row. With `may_commit`, they are the last thing in their transaction."""
     if writes and fit_one_statement(writes):
         shape, values = arranged(writes)
-        statements.execute(_sql(shape), values)
+        statements.execute((_sql(shape), values), *[(COMMIT, ())] * may_commit)
         return
     with transaction.atomic(savepoint=False):
         for model, columns, rows in _grouped(writes):
@@ -36,17 +39,33 @@ def send(writes: Sequence[Write]) -> None:
 
 
 def fit_one_statement(writes: Sequence[Write]) -> bool:
-    return connections[DEFAULT_DB_ALIAS].vendor == "postgresql" and len(writes) <= MOST_ROWS
+    return statements.on_postgresql() and len(writes) <= MOST_ROWS
 
 
 def arranged(writes: Sequence[Write]) -> tuple[Shape, list[Any]]:
     """The shape of the statement, and its values."""
-    groups, values = _grouped(writes), []
-    for model, columns, rows in groups:
-        senders = _senders(model, columns)
-        for fields in map(vars, rows):
-            values += [None if (value := fields[name]) is None else send(value) for name, send in senders]
-    return tuple((model, columns, len(rows)) for model, columns, rows in groups), values
+    shape, values = [], []
+    for model, columns, rows in _grouped(writes):
+        shape.append((model, columns, len(rows)))
+        read = _reader(model, columns)
+        for row in rows:
+            values += read(vars(row))
+    return tuple(shape), values
+
+
+def reader(fields: Sequence["models.Field[Any, Any]"]) -> Callable[[Mapping[str, Any]], list[Any]]:
+    """A function that picks these fields' values, ready for psycopg. Only our own kinds of field need converting."""
+    names = [field.attname for field in fields]
+    converted = [(n, field.get_prep_value) for n, field in enumerate(fields) if isinstance(field, _CONVERTED)]
+
+    def read(columns: Mapping[str, Any]) -> list[Any]:
+        values = list(map(columns.__getitem__, names))
+        for index, convert in converted:
+            if values[index] is not None:
+                values[index] = convert(values[index])
+        return values
+
+    return read
 
 
 def clauses(shape: Shape, first_number: int = 1, condition: str = "true") -> list[str]:
@@ -90,8 +109,8 @@ def _fields(model: type[models.Model], columns: tuple[str, ...] | None) -> list[
 
 
 @lru_cache(maxsize=512)
-def _senders(model: type[models.Model], columns: tuple[str, ...] | None) -> list[tuple[str, Callable[[Any], Any]]]:
-    return [(field.attname, statements.sender(field)) for field in _fields(model, columns)]
+def _reader(model: type[models.Model], columns: tuple[str, ...] | None) -> Callable[[Mapping[str, Any]], list[Any]]:
+    return reader(_fields(model, columns))
 
 
 @lru_cache(maxsize=512)

@@ -8,12 +8,13 @@ from django.db.models import Q, QuerySet
 
 from runner.graph.actions import Action
 from runner.graph.rules import Allow, Deny
-from runner.models import Call, Run, Ticket
+from runner.models import Call, Run, Signature, Ticket
 from runner.models.call import CallStatus, Kind
 from runner.models.ticket import TicketStatus
 from runner.store import batch, clock
 from runner.store.halts import TicketRequest
 from runner.store.queries import compiled
+from runner.store.statements import Request
 from runner.tickets import closing, policy, terms
 
 
@@ -34,6 +35,7 @@ def clear(run: Run, call: Call, asked: Action[Any]) -> Cleared | TicketRequest |
         closing.answer(call, refusal)
         return None
     action = asked.tool.restore(approval.args) if approval else asked
+    signatures = [one for one in _signatures(run.pk, call.pk) if one.ticket_id == approval.pk] if approval else []
     verdict = policy.evaluate(run, call, action, approval=approval)
     if isinstance(verdict, Deny):
         batch.save(policy.entry(run, action, verdict, "spending"))
@@ -45,11 +47,16 @@ def clear(run: Run, call: Call, asked: Action[Any]) -> Cleared | TicketRequest |
             return TicketRequest(call, action)
         if _has_lapsed(approval):
             return TicketRequest(call, action, replaces=(approval, "It was not used in time."))
-        if not terms.is_met(verdict, terms.signatures_of(approval.pk)):
+        if not terms.is_met(verdict, signatures):
             why = f"The rule now asks for more. {verdict.reason}".strip()
             return TicketRequest(call, action, replaces=(approval, why))
     batch.save(policy.entry(run, action, verdict, "spending", ticket=approval and str(approval.pk)))
     return Cleared(action, approval)
+
+
+def reads(run: Run, call: Call, asked: Action[Any]) -> list[Request | None]:
+    """Those of `clear`, when there is an approval."""
+    return [_spendable.request(run.pk, call.pk, asked.tool.name, asked.digest), _signatures.request(run.pk, call.pk)]
 
 
 def spend(cleared: Cleared, call: Call) -> None:
@@ -91,6 +98,13 @@ def _spendable(run_id: UUID, call_id: UUID, tool: str, digest: str) -> QuerySet[
     own = Q(status=TicketStatus.APPROVED, void="") & (Q(call_id=call_id) | Q(spent_by_id=call_id))
     free = policy.UNSPENT & _covers(tool, digest) & Q(call__kind=Kind.APPROVAL)
     return Ticket.objects.filter(own | free, run_id=run_id)
+
+
+@compiled
+def _signatures(run_id: UUID, call_id: UUID) -> QuerySet[Signature]:
+    """On every approval that the call could spend."""
+    usable = Q(ticket__spent_by=None) | Q(ticket__spent_by_id=call_id) | Q(ticket__call_id=call_id)
+    return Signature.objects.filter(usable, ticket__run_id=run_id).order_by()
 
 
 def _last_refusal(run: Run, action: Action[Any]) -> Any:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from runner.models import Notice, Ticket
 from runner.models.notice import NoticeKind
 from runner.models.ticket import TicketStatus
-from runner.store import batch, clock, trace
+from runner.store import batch, clock, rows, trace
 from runner.tickets import closing
 
 LONGEST_WARNING = timedelta(hours=4)
@@ -41,7 +41,7 @@ def widen(ticket: Ticket, **detail: str) -> None:
 
 
 def announce(ticket: Ticket, kind: str) -> None:
-    batch.save(Notice(tenant_id=ticket.tenant_id, kind=kind, ticket=ticket, created_at=clock.now()))
+    batch.save(rows.new(Notice, tenant_id=ticket.tenant_id, kind=kind, ticket=ticket, created_at=clock.now()))
 
 
 def _reminder_at(ticket: Ticket) -> datetime:

@@ -1,7 +1,7 @@
 """The checks that come before anything a reviewer does to a ticket."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, QuerySet
@@ -9,22 +9,23 @@ from django.db.models import Exists, OuterRef, QuerySet
 from runner import delegations, people
 from runner.delegations import Authority
 from runner.errors import Conflict, Missing, SignoffError
-from runner.models import Signature, Ticket
+from runner.models import Member, Run, Signature, Ticket
 from runner.models.ticket import TicketStatus
 from runner.store import clock, moves
 from runner.store.queries import compiled
+from runner.store.statements import Request
 from runner.tickets import eligibility
 
 
 @contextmanager
 def reviewing(ticket_id: UUID | str, by: people.Person) -> Iterator[tuple[Ticket, Authority]]:
     """Lock the ticket's run, then check the tenant, the role and the deadline."""
-    try:
-        found = UUID(str(ticket_id))
-        ((run_id,),) = _run_of(found)
-    except ValueError:
-        raise Missing("There is no such ticket.") from None
-    with moves.locked(run_id) as run:
+    with ExitStack() as stack:
+        try:
+            found = UUID(str(ticket_id))
+            run = stack.enter_context(moves.locked_for_ticket(found, reads=_reads(found, by)))
+        except (ValueError, Run.DoesNotExist):
+            raise Missing("There is no such ticket.") from None
         member = people.find_member(run.tenant_id, by)
         if member is None:
             raise Missing("There is no such ticket.")
@@ -35,9 +36,10 @@ def reviewing(ticket_id: UUID | str, by: people.Person) -> Iterator[tuple[Ticket
         yield ticket, who
 
 
-@compiled
-def _run_of(ticket_id: UUID) -> QuerySet[Ticket, tuple[UUID]]:
-    return Ticket.objects.filter(pk=ticket_id).values_list("run_id")
+def _reads(ticket_id: UUID, by: people.Person) -> list[Request | None]:
+    if not isinstance(by, Member):
+        return []
+    return [*people.reads(by), _with_call.request(ticket_id), *delegations.reads(by)]
 
 
 @compiled

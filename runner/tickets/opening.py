@@ -13,19 +13,20 @@ from runner.models.call import CallStatus, Kind
 from runner.models.fields import storable
 from runner.models.notice import NoticeKind
 from runner.models.ticket import TicketStatus
-from runner.store import batch, clock, journal, trace
+from runner.store import batch, clock, journal, rows, trace
 from runner.store.halts import QuestionRequest, TicketRequest
 from runner.store.queries import compiled
+from runner.store.statements import Request
 from runner.tickets import approvals, closing, deadlines, policy, terms
 
 
 def open_ticket(run: Run, request: TicketRequest | QuestionRequest) -> None:
     """Open the ticket that the request needs. If a rule demands none after all, the call does not wait."""
     if not journal.is_new(request.call):
-        request.call.refresh_from_db()
+        journal.refresh(request.call)
         if request.call.status != CallStatus.PENDING:  # a late result came in while the node was unwinding
             return
-    ticket = Ticket(tenant_id=run.tenant_id, run=run, call=request.call, created_at=clock.now())
+    ticket = rows.new(Ticket, tenant_id=run.tenant_id, run=run, call=request.call, created_at=clock.now())
     ticket.summary, ticket.facts = request.summary, request.facts
     rule = _pose(ticket, request) if isinstance(request, QuestionRequest) else _propose(ticket, request)
     if rule is None:
@@ -40,6 +41,11 @@ def open_ticket(run: Run, request: TicketRequest | QuestionRequest) -> None:
     name = "answer_required" if ticket.is_question else "approval_required"
     trace.record(run, "interrupt", name, ticket=str(ticket.pk), role=ticket.role, action=ticket.label)
     deadlines.announce(ticket, NoticeKind.OPENED)
+
+
+def reads(run: Run, request: TicketRequest | QuestionRequest) -> list[Request | None]:
+    """Those of `open_ticket`, for a run's first ticket under a plain rule."""
+    return [_asked_before.request(run.pk, request.action.tool.name)] if isinstance(request, TicketRequest) else []
 
 
 def _propose(ticket: Ticket, request: TicketRequest) -> Rule | None:

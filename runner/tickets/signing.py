@@ -3,7 +3,7 @@
 from runner.delegations import Authority
 from runner.errors import Invalid
 from runner.models import Signature, Ticket
-from runner.store import batch, clock
+from runner.store import batch, clock, rows
 from runner.tickets import eligibility
 
 LONGEST_COMMENT = 5_000
@@ -19,7 +19,8 @@ def checked_comment(comment: str, *, required: bool) -> str:
 
 
 def sign(ticket: Ticket, who: Authority, decision: str, comment: str) -> Signature:
-    signature = Signature(
+    signature = rows.new(
+        Signature,
         ticket=ticket,
         member=who.member,
         principal=eligibility.principal_of(ticket, who),

@@ -53,7 +53,7 @@ def latency(rig, contender, mode):
 def paused(system, size):
     batch, names = new_name(), [new_name() for _ in range(size)]
     system.start(batch, names)
-    until(lambda: ledger.size(batch, "draft") >= size)
+    until(lambda: ledger.size(batch, "draft") >= size, pause=0.02)
     until(lambda: system.are_paused(names))
     assert ledger.size(batch, "pay") == 0, "Something was paid before its approval"
     system.prepare(names)
@@ -84,7 +84,7 @@ def _refund_all(system, size):
     batch, names = paused(system, size)
     halfway = now()
     system.approve(names)
-    until(lambda: ledger.size(batch, "notify") >= size)
+    until(lambda: ledger.size(batch, "notify") >= size, pause=0.02)
     until(lambda: system.are_done(names))
     ended = now()
     made = {effect: ledger.size(batch, effect) for effect in ledger.EFFECTS}

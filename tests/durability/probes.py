@@ -15,6 +15,7 @@ from pathlib import Path
 
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
+from psycopg.pq import TransactionStatus
 
 from runner import engine
 from runner.engine import attempts
@@ -64,7 +65,8 @@ def install():
             current_run.reset(token)
 
     def watched_commit(self):
-        with around("commit"):
+        is_sent = self.vendor == "postgresql" and self.connection.info.transaction_status == TransactionStatus.IDLE
+        with nullcontext() if is_sent else around("commit"):
             commit(self)
 
     engine.advance, BaseDatabaseWrapper.commit = watched_advance, watched_commit
@@ -86,7 +88,9 @@ def watch_statements(connection, **_):
 
 def watched_statement(execute, sql, params, many, context):
     """Outside a transaction, a statement that writes is a commit."""
-    if context["connection"].in_atomic_block or not sql.startswith(("INSERT", "UPDATE", "DELETE", "WITH")):
+    if not sql.startswith(
+        "COMMIT" if context["connection"].in_atomic_block else ("INSERT", "UPDATE", "DELETE", "WITH")
+    ):
         return execute(sql, params, many, context)
     with around("commit"):
         return execute(sql, params, many, context)

@@ -66,7 +66,6 @@ def test_a_payout_is_started_approved_and_paid_once(tmp_path, postgres, redis_se
 
 def test_a_default_app_with_no_broker_is_named_as_the_cause(monkeypatch):
     app = Celery(set_as_current=False)
-    monkeypatch.setattr(app, "send_task", lambda *_, **__: None)
     monkeypatch.setattr(wakeups, "current_app", app)
     with pytest.raises(ImproperlyConfigured, match="set_default"):
-        wakeups._send(wakeups.ADVANCE, "a run", wakeups.URGENT)
+        wakeups._producer()

@@ -127,7 +127,7 @@ class Scopes(BaseCallbackHandler):
     def _open(self, label: str, path: tuple[str, ...], namespace: str, run_id: UUID) -> Scope:
         run, recorded = self.lease.run, self._recorded
         if label in self._entered:  # by a retry policy, or with an answer: it may have made calls since
-            recorded = self.relay.submit(partial(journal.load, run)).result()
+            recorded = self.relay.submit(partial(journal.pending, run.pk)).result()
         self._entered.add(label)
         own = Journal(run, label, [call for call in recorded if not reviews.is_review(call)])
         context = NodeContext(self.lease, own, self._budget)

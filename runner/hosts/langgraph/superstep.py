@@ -81,7 +81,7 @@ class Superstep:
             if any(isinstance(halt, HandOver) for halt in halts):
                 self.lease.release("handover")
                 return None
-            state, self.recorded = self._state(), journal.load(self.lease.run)
+            state, self.recorded = self._state(), journal.pending(self.lease.run.pk)
             standing = self._standing(state, self._changed(asked, standing, state))
             if not standing.answers or ROUTER in tally.halts:
                 return self._stop(point, state, standing)

@@ -29,7 +29,7 @@ def test_a_transaction_reads_what_it_has_saved_by_either_kind_of_query(run):
     with moves.locked(run.pk) as locked:
         call = journal.Journal(locked, "node", []).ask("timer")
         batch.save(call)
-        assert journal.load(locked) == [call]
+        assert journal.pending(locked.pk) == [call]
         moves.move(locked, "cancelled", "cancelled")
         assert Run.objects.get(pk=run.pk).status == "cancelled"
 

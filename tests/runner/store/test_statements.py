@@ -1,4 +1,4 @@
-"""What each part of a run's life costs on PostgreSQL, in statements. Speed is lost one query at a time."""
+"""What each part of a run's life costs on PostgreSQL. Speed is lost one query at a time."""
 
 from contextlib import contextmanager
 
@@ -7,6 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from runner import engine, runs, tickets
+from runner.store import clock, pipeline
 from tests.support.graphs import ask_model, doing, line, send_email, send_money
 
 pytestmark = pytest.mark.skipif(
@@ -15,11 +16,16 @@ pytestmark = pytest.mark.skipif(
 
 
 @contextmanager
-def counted(counts):
-    with CaptureQueriesContext(connection) as captured:
-        yield
-    aside = ("SAVEPOINT", "RELEASE", "SELECT extract")  # the test's own transaction, and the clock now and then
-    counts.append(sum(not query["sql"].startswith(aside) for query in captured))
+def counted(costs):
+    """Adds (statements, round trips), without BEGIN and COMMIT, which a test's transaction does not have."""
+    pipelines, send = [], pipeline.send
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "send", lambda raw, requests: pipelines.append(len(requests)) or send(raw, requests))
+        patch.setattr(clock, "_read", lambda: clock._Reading(0, 0, 0))
+        with CaptureQueriesContext(connection) as captured:
+            yield
+    statements = sum(not query["sql"].startswith(("SAVEPOINT", "RELEASE")) for query in captured)
+    costs.append((statements, statements - sum(pipelines) + len(pipelines)))
 
 
 @pytest.mark.parametrize(
@@ -32,29 +38,29 @@ def counted(counts):
     ids=["bare", "observation", "effect"],
 )
 def test_a_step(cast, node, statements):
-    counts = []
+    costs = []
     for steps in (1, 11):
         run = runs.start(line(*[node] * steps, name=f"of{steps}"), {}, tenant="shop")
-        with counted(counts):
+        with counted(costs):
             engine.advance(run.pk)
-    assert counts[1] - counts[0] == 10 * statements
+    assert costs[1][0] - costs[0][0] == 10 * statements
 
 
 def test_a_payment_from_start_to_end(cast):
-    counts = []
-    with counted(counts):
+    costs = []
+    with counted(costs):
         run = runs.start(line(doing(lambda: send_money(10))), {}, tenant=cast.rosa.tenant, by=cast.rosa, key="a")
-    with counted(counts):
+    with counted(costs):
         engine.advance(run.pk)
     ticket = run.tickets.get()
-    with counted(counts):
+    with counted(costs):
         tickets.decide(ticket.pk, by=cast.fiona, decision="approve", resume_token=ticket.resume_token)
-    with counted(counts):
+    with counted(costs):
         engine.advance(run.pk)
     assert run.tickets.get().spent_by.status == "done"
-    assert dict(zip(["start", "pause", "decide", "pay"], counts, strict=True)) == {
-        "start": 3,
-        "pause": 9,
-        "decide": 8,
-        "pay": 13,
+    assert dict(zip(["start", "pause", "decide", "pay"], costs, strict=True)) == {
+        "start": (3, 2),
+        "pause": (12, 6),
+        "decide": (7, 3),
+        "pay": (12, 6),
     }
