@@ -96,7 +96,9 @@ def add_member(tenant: str, user: AbstractBaseUser, roles: Iterable[str]) -> tup
         check_name(name)
     home, is_new = Tenant.objects.get_or_create(slug=tenant)
     created = [f"tenant {tenant}"] if is_new else []
-    member, _ = Member.objects.update_or_create(tenant=home, user_id=user.pk, defaults={"active": True})
+    # Not `update_or_create`, whose lock would keep a signature of theirs from committing, and so deadlock with it.
+    Member.objects.filter(tenant=home, user_id=user.pk, active=False).update(active=True)
+    member, _ = Member.objects.get_or_create(tenant=home, user_id=user.pk)
     for name in roles:
         role, is_new = Role.objects.get_or_create(tenant=home, name=name)
         member.roles.add(role)

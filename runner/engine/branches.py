@@ -47,6 +47,5 @@ def _open_tickets(lease: Lease, pause: Paused) -> Paused:
     """Reviewers need not wait for the slowest sibling."""
     if pause.requests:
         with lease.locked() as run:
-            for request in pause.requests:
-                opening.open_ticket(run, request)
+            opening.open_tickets(run, pause.requests)
     return Paused(pause.waits)

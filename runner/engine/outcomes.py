@@ -97,7 +97,7 @@ def _record(send: Send, outcome: Outcome, lease: Lease | None) -> Call:
 
 def _happened(run: Run, call: Call, send: Send, value: object) -> None:
     result, problem = _kept(send.tool, value)
-    if call.resolution == "did_not_happen" and call.resolved_attempts >= send.attempt and not send.is_look_up:
+    if call.resolution == "did_not_happen" and call.resolved_attempts >= send.attempt:
         again = " It has been sent again since, so it may have happened twice." if call.attempts > send.attempt else ""
         _contradict(run, call, f"was recorded as not done, but the provider has now answered that it was.{again}")
     elif call.status == CallStatus.DONE and call.result != result and call.resolution == "happened":

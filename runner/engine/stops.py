@@ -30,8 +30,7 @@ def park(lease: Lease, graph: Graph[Any], point: Point, pauses: Sequence[Paused]
     requests = [request for pause in pauses for request in pause.requests]
     reads = opening.reads(lease.run, requests[0]) if requests else []
     with failures.failing_the_run(), lease.locked(reads) as run:
-        for request in requests:
-            opening.open_ticket(run, request)
+        opening.open_tickets(run, requests)
         waits = {call.pk: call for pause in pauses for call in pause.waits}
         if waits.keys() - {request.call.pk for request in requests}:  # those were read or made under this lock
             waits = {call.pk: call for call in journal.pending(run.pk) if call.pk in waits}

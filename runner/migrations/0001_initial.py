@@ -364,6 +364,7 @@ class Migration(migrations.Migration):
                 ("rule_version", runner.models.fields.ProseField(default="")),
                 ("rule_reason", runner.models.fields.ProseField(default="")),
                 ("escalate_to", models.TextField(default="")),
+                ("escalate_from", models.TextField(default="")),
                 ("escalate_at", models.DateTimeField(null=True)),
                 ("escalated_at", models.DateTimeField(null=True)),
                 ("is_referred", models.BooleanField(default=False)),

@@ -63,6 +63,7 @@ class Ticket(models.Model):
     rule_version = ProseField(default="")
     rule_reason = ProseField(default="")
     escalate_to = models.TextField(default="")
+    escalate_from = models.TextField(default="")  # the one role in whose place `escalate_to` may sign
     escalate_at = models.DateTimeField(null=True)
     escalated_at = models.DateTimeField(null=True)
     is_referred = models.BooleanField(default=False)  # a reviewer escalated it, so `escalate_to` must sign

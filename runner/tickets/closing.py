@@ -20,6 +20,8 @@ def close(
     batch.save(ticket, "status", "decided_at", "decided_by", "comment", "answer")
     stored = _stored_decision(ticket, signers)
     call = ticket.call
+    if status != TicketStatus.APPROVED and ticket.digest != call.digest:
+        _void_earlier(ticket)
     if call.status != CallStatus.WAITING:
         raise AssertionError(f"Ticket {ticket.pk} was open, but its call is {call.status}.")
     if status == TicketStatus.APPROVED and call.kind == Kind.EFFECT:
@@ -44,6 +46,13 @@ def answer(call: Call, decision: Json) -> None:
     call.status = CallStatus.NOT_APPROVED if call.kind == Kind.EFFECT else CallStatus.DONE
     call.result, call.due_at, call.ended_at = decision, None, clock.now()
     batch.save(call, "status", "result", "due_at", "ended_at")
+
+
+def _void_earlier(refused: Ticket) -> None:
+    """An edit made this a ticket for another action, whose approvals its opening did not void."""
+    same = refused.run.tickets.filter(tool=refused.tool, digest=refused.digest, decided_at__lte=refused.created_at)
+    unspent = same.filter(status=TicketStatus.APPROVED, spent_by=None, void="")
+    unspent.update(void="A newer request for the same action was refused.")
 
 
 def _stored_decision(ticket: Ticket, signers: Sequence[str]) -> Json:

@@ -22,14 +22,15 @@ def objection(ticket: Ticket, who: Authority) -> SignoffError | None:
         if principal.pk in (run.requester_id, run.on_behalf_of_id):
             message = f"This is {principal}'s request, and you stand in for them, so someone else must decide it."
             return Forbidden(message, code="own_request")
-    if not terms.admits(terms.rule_of(ticket), signing_roles(ticket, who.roles)):
+    is_referee = ticket.is_referred and ticket.escalate_to in who.roles
+    if not (is_referee or terms.admits(terms.rule_of(ticket), signing_roles(ticket, who.roles))):
         return Forbidden(f"Only someone with the {spoken(ticket.role)} role can decide this.", code="wrong_role")
     return None
 
 
 def signing_roles(ticket: Ticket, roles: frozenset[str]) -> frozenset[str]:
-    """Once a ticket is escalated, the role that it went to may sign in place of its own."""
-    return roles | {ticket.role} if ticket.escalated_at and ticket.escalate_to in roles else roles
+    """Once a ticket is escalated, the role that it went to may sign in place of the role that it came from."""
+    return roles | {ticket.escalate_from} if ticket.escalated_at and ticket.escalate_to in roles else roles
 
 
 def principal_of(ticket: Ticket, who: Authority) -> Member | None:

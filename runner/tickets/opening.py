@@ -1,5 +1,6 @@
 """Opening a ticket. The caller holds the run's lock."""
 
+from collections.abc import Sequence
 from textwrap import shorten
 from typing import Any
 from uuid import UUID
@@ -18,6 +19,13 @@ from runner.store.halts import QuestionRequest, TicketRequest
 from runner.store.queries import compiled
 from runner.store.statements import Request
 from runner.tickets import approvals, closing, deadlines, policy, terms
+
+
+def open_tickets(run: Run, requests: Sequence[TicketRequest | QuestionRequest]) -> None:
+    if len(requests) > 1:
+        policy.lock_scopes(run, [request.action for request in requests if isinstance(request, TicketRequest)])
+    for request in requests:
+        open_ticket(run, request)
 
 
 def open_ticket(run: Run, request: TicketRequest | QuestionRequest) -> None:
@@ -68,11 +76,8 @@ def _propose(ticket: Ticket, request: TicketRequest) -> Rule | None:
             (earlier.summary, earlier.facts) if earlier else _given_before(ticket.run, action)
         )
     if escalated:
-        ticket.is_referred, ticket.escalate_to, ticket.escalated_at = (
-            True,
-            escalated.escalate_to,
-            escalated.escalated_at,
-        )
+        ticket.is_referred, ticket.escalated_at = True, escalated.escalated_at
+        ticket.escalate_from, ticket.escalate_to = escalated.escalate_from, escalated.escalate_to
     terms.set_action(ticket, action)
     return verdict
 

@@ -1,6 +1,7 @@
 """Asking a tool's rule about an action."""
 
 import hashlib
+from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import Any
 
@@ -22,7 +23,7 @@ UNSPENT = Q(status=TicketStatus.APPROVED, spent_by__isnull=True, void="")
 
 def evaluate(run: Run, call: Call, action: Action[Any], *, approval: Ticket | None = None) -> Verdict:
     """The rule's verdict, which stays true until the caller's transaction ends. The run must be locked."""
-    _lock_scope(run, action)
+    lock_scopes(run, [action])
     # A savepoint, so that a rule's failed query does not take the caller's work with it.
     with transaction.atomic() if callable(action.tool.approval) else nullcontext():
         return action.tool.verdict(handle(run, call, action, approval=approval), action)
@@ -49,11 +50,13 @@ def entry(run: Run, action: Action[Any], verdict: Verdict, when: str, **detail: 
     return trace.entry(run, "policy", action.tool.name, when=when, reason=verdict.reason, version=version, **detail)
 
 
-def _lock_scope(run: Run, action: Action[Any]) -> None:
-    """Two runs that ask about one order take turns. On SQLite, every transaction already has the whole database."""
-    scope = action.tool.scope_of(action)
-    if scope and connection.vendor == "postgresql":
-        name = ascii((run.tenant_id, action.tool.name, scope))
+def lock_scopes(run: Run, wanted: Iterable[Action[Any]]) -> None:
+    """Two runs that ask about one order take turns. On SQLite, every transaction already has the whole database.
+
+    Several are locked in one fixed order, or two runs could each hold the scope that the other waits for.
+    """
+    names = {ascii((run.tenant_id, one.tool.name, scope)) for one in wanted if (scope := one.tool.scope_of(one))}
+    for name in sorted(names) if connection.vendor == "postgresql" else ():
         number = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [number])

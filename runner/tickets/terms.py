@@ -42,8 +42,12 @@ def set_rule(ticket: Ticket, rule: Rule) -> None:
     ticket.role, ticket.signers, ticket.including = rule.role, rule.signers, rule.including or ""
     ticket.editable, ticket.valid_for = list(rule.editable), rule.valid_for
     ticket.rule_version, ticket.rule_reason = str(rule.version), rule.reason
+    if rule.escalate_to == ticket.escalate_to:
+        ticket.escalate_from = rule.role
+    if ticket.escalate_from != rule.role and not ticket.is_referred:
+        ticket.escalated_at = None  # it was another role that left it waiting
     if not ticket.escalated_at:  # an edit does not undo an escalation
-        ticket.escalate_to = rule.escalate_to or ""
+        ticket.escalate_from, ticket.escalate_to = rule.role, rule.escalate_to or ""
         ticket.escalate_at = ticket.created_at + rule.escalate_after if rule.escalate_after else None
     reserve(ticket, [])
 
