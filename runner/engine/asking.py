@@ -11,6 +11,7 @@ from runner.graph import encoding
 from runner.graph.actions import Action
 from runner.graph.exceptions import GraphError
 from runner.graph.rules import Decision, Rule
+from runner.graph.schemas import ForForms
 from runner.models import Call
 from runner.models.call import CallStatus, Kind
 from runner.models.ticket import TicketStatus
@@ -52,7 +53,7 @@ def ask(journal: Journal, question: str, model: Any, rule: Rule, facts: Mapping[
         if is_new(call):
             journal.require_all_asked("asked a new question")
             call.source, call.args = registry.source_of(model), {"question": question}
-            schema = adapter.json_schema(by_alias=False)
+            schema = adapter.json_schema(by_alias=False, schema_generator=ForForms)
             raise Paused([call], [QuestionRequest(call, question, schema, rule, complaint, _stored(facts))])
         if call.status != CallStatus.DONE:
             raise Paused([call])

@@ -728,11 +728,19 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="run",
-            index=models.Index(fields=["tenant", "status", "id"], name="run_by_status"),
+            index=models.Index(fields=["tenant", "stop_reason", "id"], name="run_by_reason"),
         ),
         migrations.AddIndex(
             model_name="run",
-            index=models.Index(fields=["tenant", "stop_reason", "id"], name="run_by_reason"),
+            index=models.Index(
+                fields=["tenant", "status", "id", "stop_reason", "fork_of", "graph", "version"], name="run_by_status"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("on_behalf_of__isnull", False)), fields=["on_behalf_of"], name="run_by_beneficiary"
+            ),
         ),
         migrations.AddIndex(
             model_name="run",
@@ -815,6 +823,21 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="call",
+            index=models.Index(
+                condition=models.Q(
+                    ("kind", "effect"),
+                    models.Q(
+                        ("status__in", ["pending", "sending", "unknown", "in_doubt"]),
+                        ("ended_run", True),
+                        _connector="OR",
+                    ),
+                ),
+                fields=["tenant"],
+                name="call_unpaid",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
             index=models.Index(condition=models.Q(("status", "in_doubt")), fields=["due_at"], name="call_in_doubt"),
         ),
         migrations.AddIndex(
@@ -853,7 +876,17 @@ class Migration(migrations.Migration):
             model_name="ticket",
             index=models.Index(
                 condition=models.Q(("status", "open")),
-                fields=["tenant", "role", "currency", "amount"],
+                fields=[
+                    "tenant",
+                    "role",
+                    "including",
+                    "signers",
+                    "escalate_from",
+                    "escalate_to",
+                    "is_referred",
+                    "currency",
+                    "amount",
+                ],
                 name="ticket_by_role",
             ),
         ),
@@ -890,6 +923,14 @@ class Migration(migrations.Migration):
                 condition=models.Q(("status", "open"), _negated=True),
                 fields=["tenant", "decided_at"],
                 name="ticket_decided",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="ticket",
+            index=models.Index(
+                condition=models.Q(("spent_by", None), ("status", "approved"), ("void", "")),
+                fields=["tenant"],
+                name="ticket_unspent",
             ),
         ),
         migrations.AddIndex(

@@ -80,6 +80,12 @@ class Call(models.Model):
             models.Index(name="call_by_step", fields=["run", "step"]),
             # Read by approvals.related.
             models.Index(name="call_by_scope", fields=["tenant", "tool", "scope"], condition=~Q(scope="")),
+            # Read by the Health page, for what is approved but unpaid.
+            models.Index(
+                name="call_unpaid",
+                fields=["tenant"],
+                condition=Q(kind=Kind.EFFECT) & (Q(status__in=[CallStatus.PENDING, *UNSETTLED]) | Q(ended_run=True)),
+            ),
             # Read by the sweeper and by operators.
             models.Index(name="call_in_doubt", fields=["due_at"], condition=Q(status=CallStatus.IN_DOUBT)),
         ]

@@ -109,8 +109,13 @@ class Run(models.Model):
             # Read by the search for runs.
             models.Index(name="run_by_order", fields=["tenant", "order", "id"], condition=Q(order__isnull=False)),
             models.Index(name="run_by_graph", fields=["tenant", "graph", "id"]),
-            models.Index(name="run_by_status", fields=["tenant", "status", "id"]),
             models.Index(name="run_by_reason", fields=["tenant", "stop_reason", "id"]),
+            # Its later columns let the Health page count runs unread.
+            models.Index(
+                name="run_by_status", fields=["tenant", "status", "id", "stop_reason", "fork_of", "graph", "version"]
+            ),
+            # Read by the search for tickets that nobody can sign.
+            models.Index(name="run_by_beneficiary", fields=["on_behalf_of"], condition=Q(on_behalf_of__isnull=False)),
             # Read by retention. An ended run is never due, and so a moving one costs this index nothing.
             models.Index(name="run_kept", fields=["tenant", "moved_at"], condition=Q(erased_at=None, due_at=None)),
             # Read by erasure, for a run's forks.

@@ -12,6 +12,7 @@ from runner.models.people import Member, Tenant
 from runner.models.run import Run, new_id
 
 SIZE = Coalesce("amount", Value(0), output_field=AmountField())
+TERMS = ["role", "including", "signers", "escalate_from", "escalate_to", "is_referred"]  # which say who can sign
 UNUSUAL = Q(is_flagged=True) | Q(signers__gt=1) | Q(including__gt="") | Q(escalated_at__isnull=False)
 
 
@@ -100,7 +101,7 @@ class Ticket(models.Model):
             # Read by the inbox's other orders, filters and search. The later columns rule rows out unread.
             models.Index(F("tenant"), SIZE, F("id"), name="ticket_by_size", condition=Q(status="open")),
             models.Index(
-                name="ticket_by_role", fields=["tenant", "role", "currency", "amount"], condition=Q(status="open")
+                name="ticket_by_role", fields=["tenant", *TERMS, "currency", "amount"], condition=Q(status="open")
             ),
             models.Index(
                 name="ticket_unusual",
@@ -112,6 +113,10 @@ class Ticket(models.Model):
             models.Index(name="ticket_due", fields=["due_at"], condition=Q(status="open")),
             # Read by the list of decided tickets.
             models.Index(name="ticket_decided", fields=["tenant", "decided_at"], condition=~Q(status="open")),
+            # Read by the Health page, for what is approved but unpaid.
+            models.Index(
+                name="ticket_unspent", fields=["tenant"], condition=Q(status="approved", spent_by=None, void="")
+            ),
             # Read by the API's list.
             models.Index(name="ticket_by_tenant", fields=["tenant", "id"]),
             # Read by approvals.related.

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
+from django.db import IntegrityError
 
 from runner import audit, people
 from runner.errors import Conflict, Missing
@@ -39,7 +40,7 @@ def call_off(run: Run) -> None:
 
 def resume(run_id: UUID | str, *, by: people.Person) -> Run:
     """Queue a held or failed run, from its checkpoint. The call whose failure ended it gets new attempts."""
-    with operating(run_id, by, "resume a run") as (run, operator):
+    with _keeping_the_thread(), operating(run_id, by, "resume a run") as (run, operator):
         if run.status not in (Status.HELD, Status.FAILED):
             raise Conflict(
                 f"Only a held or failed run can be resumed, and this one is {run.status}.", code="not_stopped"
@@ -57,6 +58,17 @@ def resume(run_id: UUID | str, *, by: people.Person) -> Run:
         moves.requeue(run, "operator", by=operator.name)
         audit.record(run.tenant_id, "run.resumed", by=operator, run=run, **was)
         return run
+
+
+@contextmanager
+def _keeping_the_thread() -> Iterator[None]:
+    """A start does not lock the failed run before it, so only the thread's constraint says which came first."""
+    try:
+        yield
+    except IntegrityError as error:
+        if "run_one_per_thread" not in str(error):
+            raise
+        raise Conflict("Its thread has gone on with a later run.", code="thread_busy") from None
 
 
 def alert(run_id: UUID, kind: str, message: str) -> None:

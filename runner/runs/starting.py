@@ -13,12 +13,12 @@ from runner import people, registry
 from runner.errors import Conflict, Forbidden, Invalid
 from runner.graph import encoding, sensitive
 from runner.graph.builder import Graph
-from runner.graph.exceptions import GraphError
 from runner.graph.routes import START, Position
 from runner.graph.state import Stored
 from runner.models import Checkpoint, Member, Run, Tenant, TraceEntry
 from runner.models.fields import storable
 from runner.models.run import new_id
+from runner.runs import threads
 from runner.store import ahead, batch, checkpoints, clock, moves, rows, wakeups, writes
 from runner.store.queries import compiled
 from runner.store.writes import Write
@@ -54,7 +54,8 @@ def start(
         with transaction.atomic() if run.thread or connection.in_atomic_block else nullcontext():
             if run.thread:
                 batch.save(run)  # before the thread's last state is read, since it takes the thread
-            first = first_rows(graph, run, first_state(graph, request, run))
+                threads.put_last(run)
+            first = first_rows(graph, run, threads.first_state(graph, request, run))
             writes.send([Write(row) for row in (first if run.thread else (run, *first))])
             run._state.adding = False
     except IntegrityError:
@@ -173,37 +174,3 @@ def as_repeat(run: Run, earlier: Run) -> Run:
         raise Conflict(f"The key {run.key!r} was used before, with other input.", code="key_reused")
     earlier.is_repeat = True
     return earlier
-
-
-def first_state(graph: Graph[Any], request: BaseModel, run: Run) -> Stored:
-    values = {name: getattr(request, name) for name in type(request).model_fields}
-    last = _last_in_thread(run) if run.thread else None
-    try:
-        if last is None or last.erased_at:
-            return graph.state.store(values)
-        if run.requester and run.requester.pk != last.requester_id and not run.requester.oversees:
-            # Its state would show them a colleague's run.
-            raise Conflict(f"Thread {run.thread!r} is someone else's.", code="thread_busy")
-        inherited = _inherited(graph, last)
-        return graph.state.merge(inherited, [(START, {name: values[name] for name in request.model_fields_set})])
-    except ValidationError as error:
-        raise Invalid.from_validation(error) from None
-    except GraphError as error:
-        raise Invalid(f"The input does not go with the state of thread {run.thread!r}. {error}") from None
-
-
-def _inherited(graph: Graph[Any], last: Run) -> Stored:
-    holds = f"Thread {last.thread!r} holds the state of {last.graph} version {last.version}"
-    if last.graph != graph.name:
-        raise Conflict(f"{holds}.")
-    try:
-        inherited = graph.upgraded(state(last), last.version)
-    except GraphError as error:
-        raise Conflict(f"{holds}. {error}") from None
-    if unknown := graph.state.unknown_fields(inherited):
-        raise Conflict(f"{holds}. Version {graph.version} has no `{unknown[0]}`, and no upgrade from there.")
-    return inherited
-
-
-def _last_in_thread(run: Run) -> Run | None:
-    return Run.objects.filter(tenant=run.tenant, thread=run.thread).exclude(pk=run.pk).order_by("-created_at").first()

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from runner.errors import Invalid
 from runner.graph.actions import Report
 from runner.graph.rules import Rule
+from runner.graph.schemas import ForForms
 from runner.graph.tools import find_tool
 from runner.models import Call, Ticket
 from runner.models.call import CallStatus
@@ -61,7 +62,7 @@ def editable_schema(ticket: Ticket) -> dict[str, Any]:
     tool = find_tool(ticket.call.source)
     types = tool.signature.types if tool else {}
     schemas, definitions = TypeAdapter.json_schemas(
-        (name, "validation", types[name]) for name in ticket.editable if name in types
+        [(name, "validation", types[name]) for name in ticket.editable if name in types], schema_generator=ForForms
     )
     return definitions | {
         "properties": {name: part for (name, _), part in schemas.items()},
@@ -99,6 +100,8 @@ def progress(ticket: Ticket) -> Progress:
         return Progress("unused", "Not carried out", "An operator cancelled the request.")
     if run.status == Status.DONE:
         return Progress("done", "Finished", "The request ended without needing to carry this out.")
+    if run.stop_reason == "switched_off":
+        return Progress("held", "Held", "An operator has stopped this for now. It goes on when they allow it.")
     if run.status in (Status.HELD, Status.FAILED):
         return Progress("held", "Held", "It has not been carried out. An operator has been told.")
     if call and call.status == CallStatus.PENDING:

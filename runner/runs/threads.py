@@ -1,0 +1,55 @@
+"""The state that a run starts with: its input, on top of what the run before it in its thread left."""
+
+from datetime import timedelta
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from runner.errors import Conflict, Invalid
+from runner.graph.builder import Graph
+from runner.graph.exceptions import GraphError
+from runner.graph.routes import START
+from runner.graph.state import Stored
+from runner.models import Run
+from runner.store import batch, checkpoints
+
+
+def first_state(graph: Graph[Any], request: BaseModel, run: Run) -> Stored:
+    values = {name: getattr(request, name) for name in type(request).model_fields}
+    last = _last_in_thread(run) if run.thread else None
+    try:
+        if last is None or last.erased_at:
+            return graph.state.store(values)
+        if run.requester and run.requester.pk != last.requester_id and not run.requester.oversees:
+            # Its state would show them a colleague's run.
+            raise Conflict(f"Thread {run.thread!r} is someone else's.", code="thread_busy")
+        inherited = _inherited(graph, last)
+        return graph.state.merge(inherited, [(START, {name: values[name] for name in request.model_fields_set})])
+    except ValidationError as error:
+        raise Invalid.from_validation(error) from None
+    except GraphError as error:
+        raise Invalid(f"The input does not go with the state of thread {run.thread!r}. {error}") from None
+
+
+def _inherited(graph: Graph[Any], last: Run) -> Stored:
+    holds = f"Thread {last.thread!r} holds the state of {last.graph} version {last.version}"
+    if last.graph != graph.name:
+        raise Conflict(f"{holds}.")
+    try:
+        inherited = graph.upgraded(checkpoints.read(last).state, last.version)
+    except GraphError as error:
+        raise Conflict(f"{holds}. {error}") from None
+    if unknown := graph.state.unknown_fields(inherited):
+        raise Conflict(f"{holds}. Version {graph.version} has no `{unknown[0]}`, and no upgrade from there.")
+    return inherited
+
+
+def put_last(run: Run) -> None:
+    """Another run may have come and gone since this one was made, or have been made by a clock that is ahead."""
+    if (last := _last_in_thread(run)) and last.created_at >= run.created_at:
+        run.created_at = last.created_at + timedelta(microseconds=1)
+        batch.save(run, "created_at")
+
+
+def _last_in_thread(run: Run) -> Run | None:
+    return Run.objects.filter(tenant=run.tenant, thread=run.thread).exclude(pk=run.pk).order_by("-created_at").first()
