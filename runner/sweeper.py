@@ -1,5 +1,6 @@
 """Finding the work that no message announces. Every worker sweeps, in bounded batches."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -11,6 +12,7 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from runner import registry
+from runner.engine import failures
 from runner.models import Call, Run, Ticket
 from runner.models.call import CallStatus
 from runner.models.run import Status
@@ -19,6 +21,7 @@ from runner.store import clock, leases, moves, wakeups
 from runner.store.queries import compiled
 from runner.tickets import deadlines
 
+logger = logging.getLogger("signoff.worker")
 BATCH = _MOST_READ = 100  # a compiled query keeps the limit that it was first given
 REDELIVERY = timedelta(seconds=2)
 SURELY_LOST = timedelta(seconds=30)
@@ -147,7 +150,12 @@ def _each_locked(run_ids: "QuerySet[Any, UUID]", act: Callable[[Run], None]) -> 
     """Act on a batch of runs, each under its own lock. One that is locked now is found again next time."""
     done = 0
     for run_id in list(run_ids[:BATCH]):
-        with suppress(Run.DoesNotExist), moves.locked(run_id, wait=False) as run:
-            act(run)
-            done += 1
+        try:
+            with suppress(Run.DoesNotExist), moves.locked(run_id, wait=False) as run:
+                act(run)
+                done += 1
+        except Exception as error:  # or one broken run would keep every later deadline from firing
+            if failures.is_outage(error):
+                raise
+            logger.exception("Could not sweep run %s", run_id)
     return done

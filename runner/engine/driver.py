@@ -34,7 +34,8 @@ def advance(run_id: UUID) -> None:
     with ahead.reading(_reads(run_id)):
         if not (queued := _queued(run_id)):
             return
-        # The claim fails if the run has moved since, so these are still true once it is claimed.
+        # The claim fails if the run moves first. A call may still change, as it may later: so whatever sends or
+        # parks reads it again under the run's lock.
         run, history, recorded = queued[0], checkpoints.history(run_id, LAST), journal.pending(run_id)
     with logs.about(tenant=run.tenant.slug, graph=run.graph):
         if not shutdown.has_begun():

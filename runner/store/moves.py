@@ -60,7 +60,7 @@ def _locked(key: UUID, is_ticket: bool, wait: bool, reads: Sequence[Request | No
 
 @compiled
 def _lock(key: UUID, is_ticket: bool, wait: bool, is_limited: bool, milliseconds: str) -> QuerySet[Run]:
-    run_id = Subquery(Ticket.objects.filter(pk=key).values("run_id")) if is_ticket else key
+    run_id: Any = Subquery(Ticket.objects.filter(pk=key).values("run_id")) if is_ticket else key
     run = Run.objects.select_for_update(no_key=True, skip_locked=not wait).filter(pk=run_id)
     limit = Func(
         Value("idle_in_transaction_session_timeout"),

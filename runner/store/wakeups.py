@@ -95,7 +95,7 @@ class _Courier:
             except Exception as error:
                 logger.warning("The broker took no message, so the sweep will find the work: %s", error)
                 self.rests_until = time.monotonic() + 1
-                if producer:
+                if producer and producer.connection:
                     producer.connection.collect()
                     producer = None
             finally:

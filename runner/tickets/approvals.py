@@ -10,6 +10,7 @@ from runner.graph.actions import Action
 from runner.graph.rules import Allow, Deny
 from runner.models import Call, Run, Signature, Ticket
 from runner.models.call import CallStatus, Kind
+from runner.models.fields import storable
 from runner.models.ticket import TicketStatus
 from runner.store import batch, clock
 from runner.store.halts import TicketRequest
@@ -42,9 +43,9 @@ def clear(run: Run, call: Call, asked: Action[Any]) -> Cleared | TicketRequest |
         void(approval, verdict.reason or "The rule denied the action when it was about to be performed.")
         closing.answer(call, {"outcome": "denied", "args": action.stored, "comment": verdict.reason})
         return None
-    if not isinstance(verdict, Allow):
-        if approval is None:
-            return TicketRequest(call, action)
+    if approval is None and (not isinstance(verdict, Allow) or escalation(run, action)):
+        return TicketRequest(call, action)
+    if approval and not isinstance(verdict, Allow):
         if _has_lapsed(approval):
             return TicketRequest(call, action, replaces=(approval, "It was not used in time."))
         if not terms.is_met(verdict, signatures):
@@ -72,6 +73,18 @@ def void_unspent(run: Run, action: Action[Any], why: str) -> Ticket | None:
         if ticket.status == TicketStatus.APPROVED and ticket.spent_by_id is None and not ticket.void:
             void(ticket, why)
     return tickets[-1] if tickets else None
+
+
+def escalation(run: Run, action: Action[Any]) -> Ticket | None:
+    """Sending a request back, or having it asked again, must not shake off a reviewer's escalation."""
+    last = _last_referred(run.pk, action.tool.name, storable(action.tool.scope_of(action)))
+    return next((ticket for ticket in last if ticket.spent_by_id is None), None)
+
+
+@compiled
+def _last_referred(run_id: UUID, tool: str, scope: str) -> QuerySet[Ticket]:
+    tickets = Ticket.objects.filter(run_id=run_id, tool=tool, scope=scope, is_referred=True)
+    return tickets.exclude(status=TicketStatus.OPEN).order_by("-created_at")[:1]
 
 
 def _covers(tool: str, digest: str) -> Q:

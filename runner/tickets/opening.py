@@ -11,9 +11,7 @@ from runner.graph.actions import Action
 from runner.graph.rules import Allow, Deny, Rule
 from runner.models import Call, Run, Ticket
 from runner.models.call import CallStatus, Kind
-from runner.models.fields import storable
 from runner.models.notice import NoticeKind
-from runner.models.ticket import TicketStatus
 from runner.store import batch, clock, journal, rows, trace
 from runner.store.halts import QuestionRequest, TicketRequest
 from runner.store.queries import compiled
@@ -63,7 +61,7 @@ def _propose(ticket: Ticket, request: TicketRequest) -> Rule | None:
     earlier = escalated = None
     if has_past := bool(_asked_before(ticket.run.pk, action.tool.name)):
         earlier = approvals.void_unspent(ticket.run, action, "A newer request for the same action replaced it.")
-        escalated = _escalated_before(ticket.run, action)
+        escalated = approvals.escalation(ticket.run, action)
     verdict = policy.evaluate(ticket.run, ticket.call, action)
     batch.save(policy.entry(ticket.run, action, verdict, "opening"))
     if escalated and isinstance(verdict, Allow):
@@ -86,18 +84,6 @@ def _propose(ticket: Ticket, request: TicketRequest) -> Rule | None:
 def _asked_before(run_id: UUID, tool: str) -> QuerySet[Call, tuple[UUID]]:
     """Every ticket has such a call. Most runs ask once, and are spared the other looks at their past."""
     return Call.objects.filter(run_id=run_id, tool=tool).values_list("pk")[:1]
-
-
-def _escalated_before(run: Run, action: Action[Any]) -> Ticket | None:
-    """Sending a request back, or having it asked again, must not shake off a reviewer's escalation."""
-    last = _last_closed(run.pk, action.tool.name, storable(action.tool.scope_of(action)))
-    return next((ticket for ticket in last if ticket.is_referred and ticket.spent_by_id is None), None)
-
-
-@compiled
-def _last_closed(run_id: UUID, tool: str, scope: str) -> QuerySet[Ticket]:
-    tickets = Ticket.objects.filter(run_id=run_id, tool=tool, scope=scope)
-    return tickets.exclude(status=TicketStatus.OPEN).order_by("-created_at")[:1]
 
 
 def _given_before(run: Run, action: Action[Any]) -> tuple[str, dict[str, Any]]:

@@ -63,3 +63,13 @@ def test_an_approval_s_lost_message_does_not_wait_for_the_backlog_to_end(sent, l
     later(minutes=1)
     sweeper.redeliver()
     assert sent == [*backlog, approved.pk]
+
+
+def test_one_broken_run_does_not_keep_the_others_deadlines_from_firing(sent, later, caplog):
+    add_order()
+    broken, sound = ask("1"), ask("1")
+    broken.calls.filter(status="waiting").update(status="done")
+    later(days=2)
+    sweeper.sweep()
+    assert [run.tickets.get().status for run in (broken, sound)] == ["open", "expired"]
+    assert f"Could not sweep run {broken.pk}" in caplog.text
