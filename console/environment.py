@@ -150,6 +150,11 @@ def family(prefix: str) -> dict[str, list[str]]:
     return {name: value.split() for name, value in os.environ.items() if name.startswith(prefix) and value.strip()}
 
 
+def tenant_variable(prefix: str, tenant: str) -> str:
+    """Empty if it can have none: `a-b` and `a_b` would share one, and a tenant must not hear another's news."""
+    return "" if "_" in tenant else prefix + tenant.upper().replace("-", "_")
+
+
 def mail() -> dict[str, Any]:
     address = url("EMAIL_URL", "console://", "smtp", "smtps", "submission")
     try:

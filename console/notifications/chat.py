@@ -6,15 +6,16 @@ import logging
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
+from console import environment
+
 
 def variable(tenant: str) -> str:
-    return f"SIGNOFF_CHAT_{tenant.upper().replace('-', '_')}"
+    return environment.tenant_variable("SIGNOFF_CHAT_", tenant)
 
 
 def channels(tenant: str) -> dict[str, str]:
     """A tenant's URLs, by fingerprint."""
-    # `a-b` and `a_b` would share a variable, and one tenant must not hear another's news.
-    urls = [] if "_" in tenant else settings.SIGNOFF_CHAT.get(variable(tenant), [])
+    urls = settings.SIGNOFF_CHAT.get(variable(tenant), [])
     return {f"chat {hashlib.sha256(url.encode()).hexdigest()[:12]}": url for url in urls}
 
 

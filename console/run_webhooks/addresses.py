@@ -30,9 +30,7 @@ class Address:
         return f"{self.variable} {hashlib.sha256(self.url.encode()).hexdigest()[:16]}"
 
     def hears_of(self, tenant: str) -> bool:
-        # `a-b` and `a_b` would share a variable, and one tenant must not hear another's news.
-        is_own = "_" not in tenant and self.variable == FOR_ONE + tenant.upper().replace("-", "_")
-        return is_own or self.variable == FOR_ALL
+        return self.variable in (FOR_ALL, environment.tenant_variable(FOR_ONE, tenant))
 
 
 def from_environment() -> list[Address]:

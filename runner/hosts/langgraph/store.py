@@ -34,11 +34,12 @@ class TenantStore(BaseStore):
 
     def _unprefixed(self, result: Any) -> Any:
         if isinstance(result, list):  # checked again, since a store that matches prefixes as text finds `shop2` too
-            return [self._unprefixed(each) for each in result if self._is_own(getattr(each, "namespace", each))]
+            return [self._unprefixed(each) for each in result if self._is_own(each)]
         if isinstance(result, Item):
             result = copy(result)  # a store in memory gives out the very item that it keeps
             result.namespace = self._unprefixed(result.namespace)
         return result[len(self._prefix) :] if isinstance(result, tuple) else result
 
-    def _is_own(self, namespace: tuple[str, ...]) -> bool:
+    def _is_own(self, found: Item | tuple[str, ...]) -> bool:
+        namespace = found.namespace if isinstance(found, Item) else found
         return tuple(namespace[: len(self._prefix)]) == self._prefix

@@ -1,9 +1,13 @@
 """Loading an order again."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from django.db import connection, connections, transaction
 
 from runner import runs
 from runner.workflows.refund import orders
+from tests.support.programs import eventually
 from tests.support.shop import ask, decide
 
 ROW = {
@@ -63,3 +67,19 @@ def test_under_a_refund_the_same_row_loads_blanks_are_filled_and_other_orders_ch
 def test_cancelling_the_refund_lets_the_order_be_corrected(load):
     runs.cancel(ask().pk, by="otto")
     assert load({"customer": "Ines"}) == {}
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="On SQLite, transactions take turns")
+def test_of_two_loads_at_once_the_second_cannot_change_the_payment(transactional_db, load):
+    def is_blocked():
+        with connection.cursor() as cursor:
+            return cursor.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone()
+
+    with ThreadPoolExecutor(1) as other:
+        with transaction.atomic():
+            load({"order": "new"})
+            second = other.submit(load, {"order": "new", "payment_id": "pi_2"})
+            other.submit(connections.close_all)
+            eventually(is_blocked)
+        assert second.result() == {0: "Order new is already loaded with the payment pi_1."}
+    assert loaded("new") == loaded()
