@@ -6,6 +6,7 @@ from typing import Any
 
 from runner.engine import attempts, failures, results, switching
 from runner.engine.attempts import Outcome
+from runner.errors import TooLarge
 from runner.graph.actions import Action
 from runner.graph.exceptions import Refused
 from runner.models import Call
@@ -48,6 +49,9 @@ def _apply(call: Call, action: Action[Any], outcome: Outcome) -> Outcome:
         try:
             results.end(call, CallStatus.DONE, result=results.stored(action.tool, outcome.value))
             return outcome
+        except TooLarge as error:  # another attempt would cost as much, for the same
+            results.end(call, CallStatus.FAILED, error=results.message(error))
+            return replace(outcome, error=error)
         except Exception as error:
             outcome = replace(outcome, error=error)
     assert outcome.error is not None

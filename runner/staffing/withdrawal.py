@@ -6,7 +6,7 @@ from django.db.models import Q
 
 from runner.models import Delegation, Member, Run, Signature, Ticket
 from runner.models.ticket import TicketStatus
-from runner.store import clock
+from runner.store import clock, moves
 from runner.tickets import terms
 
 
@@ -14,8 +14,7 @@ def withdraw(member: Member, lost: frozenset[str] | None) -> dict[str, Any]:
     """`lost` are the roles that they can no longer sign for, or None if they have left. Returns what it undid."""
     tickets = Ticket.objects.filter(tenant_id=member.tenant_id, status=TicketStatus.OPEN)
     # Not only the runs that they have signed: a signature that is being given right now cannot be seen yet.
-    runs = Run.objects.select_for_update(no_key=True).filter(pk__in=tickets.values("run_id"))
-    list(runs.order_by("pk").values_list("pk"))
+    moves.lock_all(Run.objects.filter(pk__in=tickets.values("run_id")))
     undone: dict[str, Any] = {
         "delegations_ended": _end_delegations(member),
         "claims_ended": tickets.filter(claimed_by=member).update(claimed_by=None),

@@ -21,7 +21,7 @@ from runner.models.call import CallStatus
 from runner.models.run import MOVING, Status
 from runner.store import ahead, alerts, batch, clock, doubt, statements, trace, wakeups
 from runner.store.queries import compiled
-from runner.store.statements import Request
+from runner.store.statements import Request, Statement
 
 MOVES: dict[str, set[str]] = {
     Status.QUEUED: {Status.RUNNING, Status.HELD, Status.CANCELLED},
@@ -33,6 +33,7 @@ MOVES: dict[str, set[str]] = {
     Status.CANCELLED: set(),
 }
 DELIVERY = timedelta(seconds=1)  # how long a message gets before the sweeper may take it for lost
+_LIMIT_SILENCE = Statement("SELECT set_config('idle_in_transaction_session_timeout', $1::text, true)")
 
 
 def locked(run_id: UUID, *, wait: bool = True, reads: Sequence[Request | None] = ()) -> AbstractContextManager[Run]:
@@ -51,7 +52,7 @@ def locked_for_ticket(ticket_id: UUID, *, reads: Sequence[Request | None] = ()) 
 def _locked(key: UUID, is_ticket: bool, wait: bool, reads: Sequence[Request | None]) -> Iterator[Run]:
     # A process that froze in here would hold the row for ever, so the server ends its session after a lease.
     is_own = statements.on_postgresql() and not connection.in_atomic_block
-    lock = (key, is_ticket, wait, is_own, f"{max(clock.lease().total_seconds(), 1) * 1000:.0f}")
+    lock = (key, is_ticket, wait, is_own, _patience())
     with batch.atomic(), ahead.reading([_lock.request(*lock), *reads]):
         if not (found := _lock(*lock)):
             raise Run.DoesNotExist
@@ -70,6 +71,17 @@ def _lock(key: UUID, is_ticket: bool, wait: bool, is_limited: bool, milliseconds
         output_field=TextField(),
     )
     return run.annotate(_=limit) if is_limited else run
+
+
+def lock_all(runs: QuerySet[Run]) -> None:
+    """Hold many runs until the caller's transaction ends, or has been silent for a lease."""
+    if statements.on_postgresql():
+        statements.execute((_LIMIT_SILENCE, [_patience()]))
+    list(runs.select_for_update(no_key=True).order_by("pk").values_list("pk"))
+
+
+def _patience() -> str:
+    return f"{max(clock.lease().total_seconds(), 1) * 1000:.0f}"
 
 
 def unless_locked(run_ids: list[UUID]) -> QuerySet[Run]:

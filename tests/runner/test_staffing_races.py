@@ -40,3 +40,10 @@ def test_a_member_is_changed_while_their_signature_commits(transactional_db, cas
             eventually(someone_waits_for_a_lock)
         changed.result()
     assert [signature.counts for signature in open_ticket(run).signatures.all()] == [counts]
+
+
+def test_a_process_that_freezes_while_it_takes_a_role_away_holds_the_runs_only_for_a_lease(cast, settings):
+    settings.SIGNOFF_LEASE_SECONDS = 77
+    CHANGES["revoke"](cast)
+    with connection.cursor() as cursor:
+        assert cursor.execute("SHOW idle_in_transaction_session_timeout").fetchone() == ("77s",)

@@ -8,6 +8,7 @@ from itertools import count
 import pytest
 
 from runner import Budget, Call, CallFailed, Refused, TryLater, observation, runs
+from runner.engine import results
 from runner.testing import Harness
 from tests.support.graphs import amounts, ask_model, die_once_at, doing, line, send_email, send_money
 
@@ -204,3 +205,12 @@ def test_a_crash_does_not_skip_the_budget_and_resuming_begins_it_afresh(monkeypa
     runs.resume(run.id, by=harness.member("operator"))
     harness.drain()
     assert (run.stop_reason, len(harness.calls(ask_model))) == ("success", 1)
+
+
+def test_an_observation_whose_result_is_too_large_is_not_paid_for_again(monkeypatch):
+    monkeypatch.setattr(results, "MOST_BYTES", 10)
+    harness = Harness(line(doing(lambda: ask_model("a long answer"))))
+    run = harness.start()
+    harness.drain()
+    assert (run.status, len(harness.calls(ask_model))) == ("failed", 1)
+    assert "too large" in run.error

@@ -88,7 +88,7 @@ def _cost(response: "ModelResponse") -> Decimal:
         return response.usage.cost
     try:
         return response.cost().total_price
-    except (LookupError, ValueError):  # an unknown model, or a reply that gave no usage
+    except (LookupError, ValueError, AssertionError):  # an unknown or unnamed model, or a reply that gave no usage
         return Decimal(0)
 
 
