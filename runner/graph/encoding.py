@@ -7,7 +7,7 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import from_json, to_json, to_jsonable_python
 
 Json = Any
 _CONTAINERS: frozenset[type] = frozenset((dict, list))
@@ -16,8 +16,17 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 def dumps(value: Json) -> str:
     """JSON that any text column can hold, with keys in their order. NUL and lone surrogates are escaped."""
-    text = _ENCODER.encode(value)
-    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+    try:
+        return to_json(value).decode()
+    except ValueError:  # Pydantic's encoder is the quicker, but it refuses a lone surrogate and deep nesting
+        return _ENCODER.encode(value).encode("utf-8", "backslashreplace").decode()
+
+
+def loads(text: str) -> Json:
+    try:
+        return from_json(text, cache_strings="keys")
+    except ValueError:
+        return json.loads(text)
 
 
 def copy(value: Json) -> Json:

@@ -1,6 +1,5 @@
 """Columns that behave alike on SQLite and PostgreSQL."""
 
-import json
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +37,7 @@ class JsonField(_Field):
         return None if value is None else encoding.dumps(value)
 
     def from_db_value(self, value: str | None, *_: object) -> Any:
-        return None if value is None else json.loads(value)
+        return None if value is None else encoding.loads(value)
 
 
 class AmountField(_Field):
