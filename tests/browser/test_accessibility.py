@@ -1,14 +1,16 @@
 """Every page: no serious or critical violation by axe, light or dark, and no sideways scrolling at 390 px."""
 
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
 
 
 def faults(page):
     found = []
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE_SCRIPT)
     for scheme, width in (("light", 1280), ("dark", 390)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 800})
-        for violation in Axe().run(page).response["violations"]:
+        for violation in page.evaluate("axe.run({resultTypes: ['violations']}).then(found => found.violations)"):
             if violation["impact"] in ("serious", "critical"):
                 found.append((page.url, scheme, violation["id"], violation["nodes"][0]["html"][:120]))
         if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
@@ -47,6 +49,8 @@ def test_the_reviewer_s_pages(shop):
 
 
 def test_the_requester_s_and_admin_s_pages(shop):
-    run = shop.ask("10")["run"]
+    ticket = shop.ask("10")
+    shop.api["frank"].decide(ticket, args={"amount": "8"}).raise_for_status()
+    run = shop.ends(ticket["run"])["id"]
     found = visit(shop.window("rosa"), "/runs", "/runs/new") + visit(shop.window("ada"), f"/runs/{run}", "/limits")
     assert found + visit(shop.windows.open(), "/login") == []
