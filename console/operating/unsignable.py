@@ -11,10 +11,9 @@ from runner import people
 from runner.delegations import Authority
 from runner.models import Delegation, Member, Run, Ticket
 from runner.models.run import UNFINISHED, Status
-from runner.models.ticket import TicketStatus
+from runner.models.ticket import TERMS, TicketStatus
 from runner.store import clock
 
-TERMS = ("role", "including", "signers", "escalate_to", "is_referred")  # as in the index ticket_by_role
 ASKERS = ("run__requester_id", "run__on_behalf_of_id")
 
 
@@ -38,8 +37,10 @@ def _can_be_met(case: dict[str, Any], everyone: Collection[Authority], *, is_esc
     # A delegate adds nobody while their principal could sign too.
     apart = {who.member.pk for who in able}
     count = sum(apart.isdisjoint(who.persons[1:]) for who in able)
-    needed = {case["including"], case["escalate_to"] if case["is_referred"] else ""} - {""}
-    return count >= case["signers"] and needed <= {name for who in able for name in who.roles}
+    needed = {case["including"]}
+    if case["is_referred"]:  # the higher role stands in only for the role that the ticket was escalated from
+        needed |= {case["escalate_to"], case["role"] if case["role"] != case["escalate_from"] else ""}
+    return count >= case["signers"] and needed - {""} <= {name for who in able for name in who.roles}
 
 
 def _reviewers(tenant_id: int) -> list[Authority]:

@@ -1,7 +1,7 @@
 from decimal import Decimal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import AwareDatetime, BaseModel, NaiveDatetime
 
 from console.desk import inbox
 from runner import Call, Rule, effect, runs, tickets
@@ -60,6 +60,22 @@ def test_an_answer_is_read_by_its_type(signed_in, model, typed, answer):
     form = {"decision": "answer", "resume_token": ticket.resume_token, "field-_answer": typed}
     status = signed_in("fiona").post(f"/tickets/{ticket.pk}/decision", form).status_code
     assert (status, fresh(ticket).answer) == (302 if answer else 422, answer)
+
+
+def test_a_time_gets_the_reader_s_offset_unless_its_model_refuses_one(signed_in):
+    class Visit(BaseModel):  # not importable, so the web process has only its schema
+        local: NaiveDatetime
+        exact: AwareDatetime
+
+    run = started(lambda state, ctx: {"value": ctx.ask("When?", Visit, role="finance").model_dump(mode="json")})
+    ticket, fiona = open_ticket(run), signed_in("fiona")
+    fiona.cookies["zone"] = "Asia/Tokyo"
+    assert fiona.get(f"/tickets/{ticket.pk}").text.count('type="datetime-local"') == 2
+    typed = {"field-local": "2030-03-02T09:30", "field-exact": "2030-03-02T09:30"}
+    fiona.post(f"/tickets/{ticket.pk}/decision", {"decision": "answer", "resume_token": ticket.resume_token} | typed)
+    drain()
+    assert fresh(ticket).answer == {"local": "2030-03-02T09:30", "exact": "2030-03-02T09:30:00+09:00"}
+    assert fresh(run).status == "done"
 
 
 class Address(BaseModel):

@@ -91,3 +91,11 @@ def test_each_set_of_terms_is_judged_by_itself_and_so_is_whoever_was_asked_for(c
     # A delegate and their principal count as one.
     delegations.delegate(cast.leo, cast.ada, starts_at=clock.now(), ends_at=clock.now() + timedelta(days=1))
     assert hopeless() == expected
+
+
+def test_an_escalation_does_not_make_up_for_a_role_that_it_did_not_come_from(cast):
+    run = runs.start("approval", {"action": "credit", "role": "legal"}, tenant="shop", by="rosa")
+    drain()
+    for lower, count in (("legal", 0), ("finance", 1)):
+        run.tickets.update(escalate_from=lower, escalate_to="finance_lead", is_referred=True, escalated_at=clock.now())
+        assert unsignable.tickets(cast.otto.tenant_id).count() == count
