@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.core.management import CommandParser
+from django.template.defaultfilters import pluralize
 
 from console.imports import targets
 from console.imports.terminal import FileCommand, listed
@@ -22,6 +23,7 @@ class Command(FileCommand):
         graph, member = registry.get(options["graph"]), find_member(options["tenant"], options["name"])
         people.require_role(member, "requester", "start a run")
         if outcome := self.take(targets.Runs(graph, member), options):
-            self.stdout.write(f"Started {outcome.added:,} runs. {len(outcome.repeated):,} had been started before.")
+            started = f"{outcome.added:,} run{pluralize(outcome.added)}"
+            self.stdout.write(f"Started {started}. {len(outcome.repeated):,} had been started before.")
             if outcome.refused:
                 raise Invalid(listed("These rows started nothing", outcome.refused))

@@ -1,5 +1,7 @@
 from typing import Any
 
+from django.template.defaultfilters import pluralize
+
 from console.imports import targets
 from console.imports.terminal import FileCommand, listed
 from runner import people
@@ -14,6 +16,6 @@ class Command(FileCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         if outcome := self.take(targets.Orders(people.find_tenant(options["tenant"])), options):
             repeats = f" {len(outcome.repeated):,} rows repeated one above them." if outcome.repeated else ""
-            self.stdout.write(f"Loaded {outcome.added:,} orders.{repeats}")
+            self.stdout.write(f"Loaded {outcome.added:,} order{pluralize(outcome.added)}.{repeats}")
             if outcome.refused:
                 raise Invalid(listed("These orders were left as they were", outcome.refused))

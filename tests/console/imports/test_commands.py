@@ -25,7 +25,7 @@ def test_without_ids_identical_rows_are_two_requests_and_a_second_import_is_none
     assert "Started 3 runs" in importing("order,amount,currency\n1,5.00,GBP\n1,5.00,GBP\n2,6,GBP\n")
     saved_again = [["Order", "Currency", "Amount"], [2, "GBP", 6], [1, "gbp", 5], [1, "GBP", 5]]
     assert "Started 0 runs" in importing(workbook(A=saved_again))
-    assert "Started 1 runs" in importing(workbook(A=[*saved_again, [1, "GBP", 5]]))
+    assert "Started 1 run." in importing(workbook(A=[*saved_again, [1, "GBP", 5]]))
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_a_bad_row_stops_everything_unless_it_is_skipped(importing, row, cause):
     with pytest.raises(Invalid, match=f"line 3: {cause}"):
         importing(content)
     assert not Run.objects.exists()
-    assert "Started 1 runs" in importing(content, "--skip-bad-rows")
+    assert "Started 1 run." in importing(content, "--skip-bad-rows")
 
 
 def test_an_id_that_an_earlier_file_used_otherwise_is_a_bad_row(importing):
@@ -91,7 +91,7 @@ def test_any_graph_s_input(importing, read):
     content = 'Supplier;Due on;Amount;Urgent;Kind;Tags\nAcme;31.01.2025;1.200,5;Yes;Services;"a\nb"\n'
     (row,) = read(content, graph="invoice")
     assert list(row.values())[1:] == ["Acme", "2025-01-31", "1200.5", True, "services", ["a", "b"]]
-    assert "Started 1 runs" in importing(content, graph="invoice")
+    assert "Started 1 run." in importing(content, graph="invoice")
     with pytest.raises(Invalid, match="Amount is blank"):
         read("payee,due,amount\nAcme,2025-01-31,\n", graph="invoice")
 
@@ -102,7 +102,7 @@ def test_one_column_of_sentences(read):
 
 
 def test_orders_load_once_and_what_they_paid_never_changes(loading):
-    assert loading(f"{ORDERS}1,Total,2024-02-01,5,GBP\n") == "Loaded 1 orders.\n"
+    assert loading(f"{ORDERS}1,Total,2024-02-01,5,GBP\n") == "Loaded 1 order.\n"
     content = f"{ORDERS}2,Maya,2024-02-01,7,GBP\n1,Total,2024-02-01,6,GBP\n"
     with pytest.raises(Invalid, match=r"line 3: Order 1 is already loaded as £5\.00"):
         loading(content)
