@@ -38,7 +38,7 @@ def harness(db):
 
 @pytest.fixture
 def run(harness, log):
-    started = harness.start({"card": CARD})
+    started = harness.start({"card": CARD, "order": "1001"})
     harness.drain()
     harness.decide(comment=f"I checked {IBAN}")
     harness.drain()
