@@ -23,6 +23,7 @@ CAST = {
     "otto": ["operator"],
     "ada": ["admin"],
 }
+SLOW_FOLDERS = ["browser", "durability"]
 ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgresql"
 
 gc.set_threshold(50_000)  # collecting the tests imports thousands of modules, which are no garbage
@@ -32,14 +33,25 @@ def pytest_collection_finish():
     gc.freeze()
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Under `-n`, tests that share servers stay in one process, which starts them once."""
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
+    """Under `-n`, tests that share servers stay in one process, and the slow ones go first so that none ends alone."""
     for item in items:
         if "db" in item.fixturenames and not item.get_closest_marker("django_db"):
             item.add_marker(pytest.mark.django_db)  # so that `-m django_db` finds all that touch the database
-        if item.path.parent.name in ("browser", "durability"):
-            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+        if item.path.parent.name == "browser":
+            item.add_marker(pytest.mark.xdist_group("browser"))
+        elif "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    yield
+    if hasattr(config, "workerinput"):
+        items.sort(key=_turn)
+
+
+def _turn(item):
+    if item.path.parent.name in SLOW_FOLDERS:
+        return SLOW_FOLDERS.index(item.path.parent.name)
+    return len(SLOW_FOLDERS) + {"product", "new_product", "production"}.isdisjoint(item.fixturenames)
 
 
 @pytest.fixture(scope="session")

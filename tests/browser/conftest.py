@@ -13,6 +13,7 @@ from tests.support.fake_stripe import FakeStripe
 from tests.support.product import ForkedProduct
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+BRIEF = ["--js-flags=--no-opt --no-maglev"]  # no page lives long enough to repay optimising its scripts
 expect.set_options(timeout=30_000)
 
 
@@ -21,7 +22,7 @@ def chromium():
     # The shell is the same engine with no browser around it, and opens a window at a fraction of the cost.
     program = shutil.which("chromium-headless-shell") or programs.find("chromium", "chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright.chromium.launch(executable_path=program, args=[*QUIET, *BRIEF])
 
 
 @pytest.fixture

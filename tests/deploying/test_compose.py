@@ -132,8 +132,9 @@ def test_its_commands_environment_and_health_checks_run_an_approval_and_outlive_
     assert stack.up("migrate").popen.wait(120) == 0
     assert not stack.is_healthy("worker")
     web, workers = stack.up("web"), [stack.up("worker"), stack.up("worker")]
-    programs.eventually(lambda: stack.is_healthy("web") and stack.is_healthy("worker"))
     assert "expense v1" in workers[0].wait_for("Worker is running").output()
+    web.wait_for("is serving at")
+    programs.eventually(lambda: stack.is_healthy("web") and stack.is_healthy("worker"))
     checked = stack.run("web", ["signoff", "check", "--deploy"])
     assert (checked.stdout, checked.stderr) == ("System check identified no issues (0 silenced).\n", "")
 

@@ -30,7 +30,7 @@ class Cluster:
             env = {"DATABASE_URL": self.migrated.postgres(self.postgres), "REDIS_URL": self.redis.url}
             env |= {"SIGNOFF_LEASE_SECONDS": str(self.lease), "SIGNOFF_GRAPHS": "tests.durability.staged:graph"}
             self.product = stack.enter_context(ForkedProduct(self.folder, **env | self.stripe.env | self.mail.env))
-            for name in ("passed", "doom"):
+            for name in ("passed", "doom", "modules"):
                 (self.folder / name).mkdir()
             cast = self.product.members(rosa="requester", fiona="finance", otto="operator")
             self.rosa, self.fiona, self.otto = cast
@@ -87,6 +87,11 @@ class Cluster:
 
     def model_requests(self, order):
         return [request for request in self.model.requests if f"[{order}]" in request.prompt]
+
+    def statuses(self, run_ids):
+        """The statuses among these runs. Tests poll it, and the API's lists would take time from the workers."""
+        rows = self.product.query("SELECT id::text, status FROM runner_run")
+        return {status for run_id, status in rows if run_id in run_ids}
 
     def boundaries(self, run_id):
         """Those that the run's workers have passed, with their times."""

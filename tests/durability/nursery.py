@@ -14,9 +14,11 @@ from importlib import import_module
 from pathlib import Path
 
 import django
+from django.conf import settings
 
 
-def prepare():
+def prepare(is_doomed):
+    gc.set_threshold(20_000)  # as the command does
     os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
     django.setup()
     for module in ("stripe", "console.management.commands.worker", "celery.worker.consumer", "kombu.transport.redis"):
@@ -28,6 +30,9 @@ def prepare():
     from tests.durability import probes
 
     registry.loaded()
+    if is_doomed:  # killed at each boundary of a run, so born some sixty times
+        rehearse()
+        settings.SIGNOFF_CHORES = []  # each would open a connection, and they are no part of a run
     kind = os.environ.get("PROVIDER_KIND", "keys")
     if kind != "keys":
         issue_refund.key_lifetime = None
@@ -39,18 +44,33 @@ def prepare():
     SignoffCommand._prepare_database = lambda self: None  # the cluster has migrated, and checking costs each birth
 
 
+def rehearse():
+    """Take a refund through the engine and roll it back, so that no birth has to compile its queries and schemas."""
+    from django.db import connections, transaction
+    from django.test import override_settings
+
+    from runner import registry
+    from runner.testing import play
+
+    graph = registry.get("refund")
+    with transaction.atomic(), override_settings(SIGNOFF_MODEL=""):
+        assert play(graph, next(iter(graph.scenarios.values()))) == []
+        transaction.set_rollback(True)
+    connections.close_all()
+
+
 def main(count, concurrency):
-    prepare()
+    prepare(is_doomed=concurrency == 1)
     from django.core.management import call_command
 
-    children = set()
+    children, tried = set(), set()
     while True:
         # What a worker had to import, its successors are born with.
-        for module in {name for path in Path().glob("*.modules") for name in path.read_text().split()} - set(
-            sys.modules
-        ):
-            with suppress(Exception):
-                import_module(module)
+        for module in {name for path in Path("modules").iterdir() for name in path.read_text().split()} - tried:
+            tried.add(module)
+            if not module.startswith("tests."):  # the graphs of other tests
+                with suppress(Exception):
+                    import_module(module)
         gc.freeze()
         while len(children) < count:
             if not (pid := os.fork()):

@@ -31,8 +31,8 @@ def boundary(label):
         file.write(f"{time.time():.6f} {label}\n")
     if doom.exists() and int(doom.read_text()) == len(log.read_text().splitlines()):
         os.kill(os.getpid(), signal.SIGKILL)
-    if label in ("after ask_model", "after issue_refund") and not Path(f"{label}.modules").exists():
-        Path(f"{label}.modules").write_text(" ".join(sys.modules.copy()))  # for the nursery
+    if label != "after commit" and label.startswith("after") and not (modules := Path("modules", label)).exists():
+        modules.write_text(" ".join(sys.modules.copy()))  # for the nursery
 
 
 @contextmanager

@@ -29,8 +29,9 @@ def finish(cluster, orders):
         for call in cluster.otto.items("calls", status="in_doubt"):
             if call["run"] in orders and cluster.resolve_from_ledgers(call):
                 needed[orders[call["run"]]].add(call["tool"])
-        assert not orders.keys() & {run["id"] for run in cluster.otto.items("runs", status="failed")}
-        return orders.keys() <= {run["id"] for run in cluster.otto.items("runs", status="done")}
+        statuses = cluster.statuses(orders)
+        assert "failed" not in statuses
+        return statuses == {"done"}
 
     eventually(attend, seconds=400, pause=1)
     return needed

@@ -48,12 +48,9 @@ def finish(cluster, run_ids):
             if ticket["run"] in run_ids:
                 asked[ticket["run"]].append(question := ticket["action"]["args"]["question"])
                 cluster.fiona.decide(ticket, comment=question).raise_for_status()
-        for status in ("failed", "held"):
-            assert not [cluster.otto.run(run["id"]) for run in mine(status)]
-        return len(mine("done")) == len(run_ids)
-
-    def mine(status):
-        return [run for run in cluster.otto.items("runs", status=status, graph="hosted") if run["id"] in run_ids]
+        statuses = cluster.statuses(run_ids)
+        assert not statuses & {"failed", "held"}, [cluster.otto.run(run_id) for run_id in run_ids]
+        return statuses == {"done"}
 
     eventually(attend, seconds=400, pause=0.5)
     return asked

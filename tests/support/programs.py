@@ -32,11 +32,14 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def eventually(condition, seconds=60, what=None, pause=0.1):
-    """Wait for another process, and return what `condition` gave. The limit only ends a test that would hang."""
-    ends = time.monotonic() + seconds
+def eventually(condition, seconds=60, what=None, pause=None):
+    """Wait for another process, and return what `condition` gave. The limit only ends a test that would hang.
+
+    With no `pause` it asks less often the longer it waits, since each asking takes time from the process it awaits.
+    """
+    began = time.monotonic()
     while not (result := condition()):
-        if time.monotonic() > ends:
+        if (waited := time.monotonic() - began) > seconds:
             raise AssertionError(f"Gave up waiting for {what or condition}")
-        time.sleep(pause)
+        time.sleep(pause or min(0.05 + waited / 8, 1))
     return result
