@@ -128,6 +128,7 @@ def test_a_long_run_takes_the_same_queries_and_rows_and_all_of_it_can_be_read(si
         with CaptureQueriesContext(connection) as queries:
             ada.get(f"/runs/{run.pk}")
         selects = [query["sql"] for query in queries if "runner_" in query["sql"] and "snapshot" not in query["sql"]]
+        selects = [sql for sql in selects if "$1" not in sql]  # a prepared statement is logged without its values
         costs.append((len(queries), sum(len(connection.cursor().execute(sql).fetchall()) for sql in selects)))
     assert costs[0] == costs[1]
     assert costs[1][1] < 2 * timeline.LATEST
