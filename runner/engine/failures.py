@@ -41,9 +41,9 @@ def is_outage(error: BaseException) -> bool:
     code = getattr(error.__cause__, "sqlstate", None)
     if code is None:
         return isinstance(error, OperationalError | InterfaceError)
-    # A lost connection, a server that only reads, an ended session, a deadlock, a full disk, a lock's or a statement's
-    # timeout, or a server that is stopping.
-    return bool(code.startswith(("08", "25006", "25P03", "40", "53", "55P03", "57")))
+    # A lost connection, a server that only reads, an ended session, dropped prepared statements, a deadlock, a full
+    # disk, a lock's or a statement's timeout, or a server that is stopping.
+    return bool(code.startswith(("08", "25006", "25P03", "26", "40", "53", "55P03", "57")))
 
 
 def describe(error: BaseException) -> str:

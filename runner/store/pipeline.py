@@ -42,10 +42,11 @@ class _Session:
         self.connection, self.pgconn = connection, connection.pgconn
         self.names: dict[str, bytes] = {}  # the least lately used first
         self.numbers = count()
-        # Once psycopg prepares statements itself, it drops everyone's at each rollback.
-        self.prepares = connection.prepare_threshold is not None and issubclass(
-            connection.cursor_factory, psycopg.ClientCursor
-        )
+        # Once psycopg has prepared a statement, it drops everyone's at the next rollback. So only one of us prepares.
+        binds_in_client = issubclass(connection.cursor_factory, psycopg.ClientCursor)
+        self.prepares = binds_in_client and connection.prepare_threshold is not None
+        if self.prepares:
+            connection.prepare_threshold = None
         context = connection.cursor()  # Django's loader of times is in Python, and psycopg's own in C
         oid = context.adapters.types["timestamptz"].oid
         context.adapters.register_loader(oid, psycopg.adapters.get_loader(oid, Format.TEXT))  # type: ignore[arg-type]

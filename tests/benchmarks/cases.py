@@ -45,7 +45,7 @@ def _all():
     for workload, sizes in {"waiting": (100, 100_000), "importing": (10_000, 100_000)}.items():
         for size in sizes:
             yield f"{workload}.signoff.{size}", Case(f"loads.{workload}", (size,))
-    for size in (1000, 1_000_000):
+    for size in (1000, 10_000, 1_000_000):
         yield f"pages.signoff.{size}", Case("pages.pages", (size,))
     yield "concurrency.signoff", Case("loads.concurrency")
     yield "demo.signoff", Case("loads.demo")

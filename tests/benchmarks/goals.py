@@ -48,6 +48,7 @@ GOALS = [
     _flat("100,000 waiting: worker's threads", "waiting.signoff", "threads", 100, 100_000, 1),
     Goal("100,000 waiting: messages", "waiting.signoff.100000", "messages", at_most=0),
     *(_flat(f"{title}, ms", "pages.signoff", f"{name}_ms", 1000, 1_000_000, 2) for name, title in PAGES.items()),
+    _flat("Inbox, flagged only, a full page in both, ms", "pages.signoff", "inbox_filtered_ms", 10_000, 1_000_000, 2),
     _flat("Attention page, ms", "pages.signoff", "attention_ms", 1000, 1_000_000, None),
     _flat("Health page, ms", "pages.signoff", "health_ms", 1000, 1_000_000, None),
     _flat("Importing 100,000: ms a row", "importing.signoff", "ms_a_row", 10_000, 100_000, 1.25),

@@ -23,7 +23,7 @@ INDEXES = {
     "ticket": "ticket_inbox",
     "runs_search": "run_by_order",
 }
-GROWING = ("runs_filtered", "attention", "health")  # with what waits, though not with what has ended
+GROWING = ("runs_filtered", "health")  # with what waits, though not with what has ended
 
 
 @pytest.fixture

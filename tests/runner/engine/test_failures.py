@@ -7,7 +7,7 @@ from runner.engine import failures
 @pytest.mark.django_db
 @pytest.mark.parametrize(
     ("code", "is_outage"),
-    [*((code, True) for code in ("25P03", "25006", "55P03", "57014", "57P01", "40P01")), ("23505", False)],
+    [*((code, True) for code in ("25P03", "25006", "26000", "55P03", "57014", "57P01", "40P01")), ("23505", False)],
 )
 def test_a_session_that_the_server_ended_is_an_outage_and_not_the_run_s_error(code, is_outage):
     if connection.vendor != "postgresql":

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import pytest
 from django.db import DataError, IntegrityError, ProgrammingError, connection, transaction
+from psycopg import Cursor
 
 from runner import runs
 from runner.models import Run, Switch
@@ -103,3 +104,13 @@ def test_with_no_prepare_threshold_nothing_is_prepared():
 def test_megabytes_go_both_ways_at_once(db):
     texts = [letter * 4_000_000 for letter in "aé"]
     assert statements.execute(*[(ECHO, [text]) for text in texts]) == [[(text,)] for text in texts]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_project_s_own_psycopg_queries_and_rollbacks_leave_our_statements_prepared():
+    statements.execute((ECHO, ["a"]))
+    with transaction.atomic():
+        for _ in range(10):
+            Cursor(connection.connection).execute("SELECT %s", [1])
+        transaction.set_rollback(True)
+    assert statements.execute((ECHO, ["b"])) == [[("b",)]]
