@@ -13,7 +13,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 from django.db import Error
 
-from console import isolation, outages
+from console import outages
+from console.management import isolation
 from runner import GraphError
 from runner.errors import SignoffError
 from runner.masking import secrets

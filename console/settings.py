@@ -63,20 +63,20 @@ INSTALLED_APPS = [
     *signin.APPS,
 ]
 MIDDLEWARE = [
-    "console.middleware.front_door",
+    "console.guards.middleware.front_door",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
-    "console.middleware.limit_body",
+    "console.guards.middleware.limit_body",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "console.middleware.limit_rate",
+    "console.guards.middleware.limit_rate",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "console.middleware.reader_time_zone",
+    "console.guards.middleware.reader_time_zone",
     *signin.MIDDLEWARE,
 ]
 ROOT_URLCONF = "console.urls"
@@ -116,7 +116,7 @@ SECURE_SSL_HOST = _site.netloc
 SECURE_HSTS_SECONDS = 365 * 24 * 3600 if SECURE_SSL_REDIRECT else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = SECURE_SSL_REDIRECT
 vars().update(signin.read(SIGNOFF_URL))
-CSRF_FAILURE_VIEW = "console.problems.csrf_failure"
+CSRF_FAILURE_VIEW = "console.guards.problems.csrf_failure"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 1_000_000
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {

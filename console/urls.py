@@ -2,8 +2,8 @@ from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
 from console.api import api
-from console.desk import bulk, decisions, delegation, inbox, ticket
 from console.pages import accounts, limits, start
+from console.reviewing import bulk, decisions, delegation, inbox, ticket
 
 urlpatterns = [
     path("", accounts.home, name="home"),
@@ -34,6 +34,6 @@ urlpatterns = [
     path("", include("console.signin.urls")),
     path("api/v1/", api.urls),
 ]
-handler400 = "console.problems.bad_request"
-handler404 = "console.problems.not_found"
-handler500 = "console.problems.server_error"
+handler400 = "console.guards.problems.bad_request"
+handler404 = "console.guards.problems.not_found"
+handler500 = "console.guards.problems.server_error"

@@ -5,7 +5,7 @@ from uuid import UUID
 from django.core.exceptions import ValidationError
 
 from runner import audit, people
-from runner.engine import results
+from runner.engine.calling import results
 from runner.errors import Conflict, Invalid, Missing
 from runner.graph.encoding import Json
 from runner.graph.tools import find_tool

@@ -11,8 +11,8 @@ from runner import audit, people
 from runner.errors import Conflict, Forbidden, Invalid, Missing
 from runner.models import Delegation, Member, Ticket
 from runner.store import clock
-from runner.store.queries import compiled
-from runner.store.statements import Request
+from runner.store.sql.queries import compiled
+from runner.store.sql.statements import Request
 
 LONGEST = timedelta(days=366)
 

@@ -3,6 +3,12 @@
 from pydantic import ValidationError
 
 
+def kind_of(value: object) -> str:
+    """For a message: "a list", "an int"."""
+    name = type(value).__name__
+    return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
+
+
 class SignoffError(Exception):
     code = "error"
 

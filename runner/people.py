@@ -1,6 +1,5 @@
 """Tenants, their members, and what each member may read."""
 
-import re
 from collections.abc import Iterable
 
 from django.contrib.auth import get_user_model
@@ -9,15 +8,14 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 
 from runner.errors import Forbidden, Invalid, Missing
-from runner.graph.rules import BUILT_IN_ROLES
+from runner.graph.rules import BUILT_IN_ROLES, ROLE_NAME
 from runner.models import Call, Member, Role, Run, Tenant
 from runner.models.call import Kind
 from runner.models.fields import storable
-from runner.store.queries import compiled
-from runner.store.statements import Request
+from runner.store.sql.queries import compiled
+from runner.store.sql.statements import Request
 
 Person = Member | AbstractBaseUser | str  # a name is a user's login name
-_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")
 
 
 def find_tenant(tenant: Tenant | str) -> Tenant:
@@ -78,7 +76,7 @@ def require_role(member: Member, role: str, to: str) -> None:
 
 
 def check_name(name: str) -> None:
-    if not _NAME.fullmatch(name):
+    if not ROLE_NAME.fullmatch(name):
         raise Invalid(f"{name!r} cannot name a tenant or role. Use up to 50 lower-case letters, digits, _ and -.")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from django.conf import settings
 from pydantic import BaseModel
 
-from runner.errors import Invalid
+from runner.errors import Invalid, kind_of
 from runner.graph.builder import Graph
 from runner.graph.exceptions import GraphError
 
@@ -72,7 +72,7 @@ def _import(reference: str) -> Graph[Any]:
     try:
         graph = getattr(import_module(module), attribute)
         if not isinstance(graph, Graph):
-            raise GraphError(f"It is a {type(graph).__name__}, not a Graph.")
+            raise GraphError(f"It is {kind_of(graph)}, not a Graph.")
         graph.validate()
     except Exception as error:
         own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]

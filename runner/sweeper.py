@@ -18,7 +18,7 @@ from runner.models.call import CallStatus
 from runner.models.run import Status
 from runner.models.ticket import TicketStatus
 from runner.store import clock, leases, moves, wakeups
-from runner.store.queries import compiled
+from runner.store.sql.queries import compiled
 from runner.tickets import deadlines
 
 logger = logging.getLogger("signoff.worker")

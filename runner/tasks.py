@@ -16,9 +16,11 @@ from django.db import DEFAULT_DB_ALIAS, close_old_connections, connections
 from django.utils.module_loading import import_string
 
 from runner import engine, logs, registry, sweeper
-from runner.engine import failures, lookups
+from runner.engine import failures
+from runner.engine.calling import lookups
 from runner.models import Worker
-from runner.store import clock, pooling, wakeups
+from runner.store import clock, wakeups
+from runner.store.sql import pooling
 
 logger = logging.getLogger("signoff.worker")
 SWEEP_SECONDS = 0.5

@@ -1,0 +1,1 @@
+"""The audit log, erasure and retention, as an admin sees them."""

@@ -5,7 +5,8 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console import listing, problems
+from console import listing
+from console.guards import problems
 from console.imports import forms, limits, targets
 from console.imports.uploads import keeping, previewing, starting
 from console.imports.uploads.carrier import carrier, step

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db.models import F, Q
 
-from console.desk import aftermath
+from console.reviewing import aftermath
 from runner.masking import history
 from runner.models import Run, Ticket
 from runner.models.ticket import TicketStatus

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import Prefetch
 
-from console import narration
+from console.investigating import narration
 from runner.models import Run, Signature, Ticket, TraceEntry
 from runner.models.call import CallStatus, Kind
 from runner.models.run import Status

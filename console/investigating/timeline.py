@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from console import narration
-from console.investigating import diffs
+from console.investigating import diffs, narration
 from runner.errors import Invalid
 from runner.models import Run, TraceEntry
 from runner.traces import Item

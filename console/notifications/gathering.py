@@ -13,7 +13,7 @@ from runner import people
 from runner.models import Notice, Tenant
 from runner.models.notice import NoticeKind
 from runner.store import clock
-from runner.store.queries import compiled
+from runner.store.sql.queries import compiled
 
 QUIET = timedelta(seconds=5)  # a burst is over when nothing more has come for this long
 LONGEST_BURST = timedelta(minutes=10)

@@ -11,7 +11,7 @@ from console.notifications import chat
 from console.notifications.models import Letter
 from runner.masking import secrets
 from runner.store import clock
-from runner.store.queries import compiled
+from runner.store.sql.queries import compiled
 
 logger = logging.getLogger("signoff.notifications")
 BATCH = 20

@@ -6,7 +6,8 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console import listing, problems
+from console import listing
+from console.guards import problems
 from console.pages import schema_forms
 from console.pages.access import Request, page
 from runner import attention, calls, people, traces

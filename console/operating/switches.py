@@ -3,7 +3,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from console import picture, problems
+from console import picture
+from console.guards import problems
 from console.operating.access import require_oversight
 from console.pages.access import Request, page
 from runner import registry, switches

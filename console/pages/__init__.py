@@ -1,1 +1,1 @@
-"""The pages. A view parses, calls one verb of `runner`, and renders."""
+"""What all pages share, and the few that belong to no one role. A view parses, calls a verb, and renders."""

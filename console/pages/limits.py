@@ -4,7 +4,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from pydantic import ValidationError
 
-from console import problems
+from console.guards import problems
 from console.pages import schema_forms
 from console.pages.access import Request, page
 from runner import people

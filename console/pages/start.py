@@ -3,7 +3,7 @@ import secrets
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console import problems
+from console.guards import problems
 from console.pages import schema_forms
 from console.pages.access import Request, page
 from runner import people, registry, runs

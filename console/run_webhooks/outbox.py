@@ -14,7 +14,7 @@ from runner import attention
 from runner.models import Event
 from runner.models.run import UNFINISHED
 from runner.store import alerts, clock
-from runner.store.queries import compiled
+from runner.store.sql.queries import compiled
 
 logger = logging.getLogger("signoff.webhooks")
 BATCH = 200

@@ -8,7 +8,8 @@ from console.celery import app
 from runner import tasks
 from runner.engine import shutdown
 from runner.models import Worker as Heartbeat
-from runner.store import clock, pooling, wakeups
+from runner.store import clock, wakeups
+from runner.store.sql import pooling
 
 CONCURRENCY = 8
 CONNECTIONS = 16

@@ -4,7 +4,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console import problems
+from console.guards import problems
 from console.pages.access import Request, page
 from console.signin import logins, sessions, totp
 from console.staff import accounts, tokens

@@ -5,7 +5,7 @@ from django.contrib.auth import update_session_auth_hash
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console import problems
+from console.guards import problems
 from console.pages.access import Request, page
 from console.signin import identities, logins, sessions, totp
 from console.signin.settings import SHORTEST_PASSWORD

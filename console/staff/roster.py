@@ -7,8 +7,8 @@ from django.db.models import Count, Exists, OuterRef
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console import problems
 from console.demo import logins
+from console.guards import problems
 from console.pages.access import Request, page
 from console.signin import identities, totp
 from console.signin.settings import SHORTEST_PASSWORD

@@ -10,7 +10,7 @@ from django.utils import dateformat, timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from console import narration
+from console.investigating import narration
 from runner import money
 from runner.models import Run, Ticket
 from runner.models.fields import storable

@@ -16,9 +16,10 @@ from runner.graph import encoding
 from runner.graph.encoding import Json
 from runner.models import AuditEntry, Member, Run
 from runner.models.fields import storable
-from runner.store import batch, clock, rows, statements
-from runner.store.queries import compiled
-from runner.store.statements import Statement
+from runner.store import clock
+from runner.store.sql import batch, rows, statements
+from runner.store.sql.queries import compiled
+from runner.store.sql.statements import Statement
 
 ERASURE = "run.erased"
 CONTENT = ("comment", "reason", "answer", "edit")  # the details that go when their run is erased

@@ -6,17 +6,19 @@ from datetime import datetime, timedelta
 from typing import Any, TypeVar
 from uuid import UUID
 
-from runner.engine import asking, effects, failures, observations, results, shutdown, signals, timers
+from runner.engine import failures, shutdown
+from runner.engine.calling import effects, observations, results
 from runner.engine.dry_runs import WouldAct
+from runner.engine.waiting import asking, signals, timers
 from runner.graph.actions import Action
 from runner.graph.builder import Budget
 from runner.graph.exceptions import CallError, GraphError, NotApproved, ResultTooLarge
 from runner.graph.rules import Decision, Rule
 from runner.models.call import Kind
-from runner.store import pooling
 from runner.store.halts import Halt, HandOver, LeaseLost, Paused
 from runner.store.journal import Journal, is_new
 from runner.store.leases import Lease
+from runner.store.sql import pooling
 
 R = TypeVar("R")
 

@@ -16,12 +16,13 @@ from runner.engine.hosting import Hosted
 from runner.graph.builder import Graph
 from runner.models import Call, Run
 from runner.models.run import MOVING, Status
-from runner.store import ahead, checkpoints, journal, leases, renewal
+from runner.store import checkpoints, journal, leases, renewal
 from runner.store.checkpoints import LAST, Point
 from runner.store.halts import LeaseLost, Stopped, SwitchedOff
 from runner.store.leases import Lease
-from runner.store.queries import compiled
-from runner.store.statements import Request
+from runner.store.sql import ahead
+from runner.store.sql.queries import compiled
+from runner.store.sql.statements import Request
 
 logger = logging.getLogger("signoff.worker")
 SLICE_SECONDS = 5.0  # after this, a run that is still going lets the others have a turn

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from django.db import close_old_connections, connection, connections
 
-from runner.store import pooling
+from runner.store.sql import pooling
 
 T = TypeVar("T")
 Inbox = queue.SimpleQueue[Callable[[], None]]

@@ -13,11 +13,12 @@ from runner.graph.exceptions import GraphError, NotApproved
 from runner.graph.state import Update
 from runner.masking import history, logs
 from runner.models import Call
-from runner.store import clock, pooling, trace
+from runner.store import clock, trace
 from runner.store.checkpoints import Point
 from runner.store.halts import Halt, HandOver, LeaseLost, Paused, Stopped, SwitchedOff
 from runner.store.journal import Journal
 from runner.store.leases import Lease
+from runner.store.sql import pooling
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar, overload
 
 from pydantic import BaseModel, ValidationError
 
-from runner.errors import Invalid
+from runner.errors import Invalid, kind_of
 from runner.graph import encoding, sensitive, validation, zones
 from runner.graph.context import Context
 from runner.graph.evals import Trajectory
@@ -157,7 +157,7 @@ class Graph(Generic[S]):
         """Declare how the graph must behave. `signoff gate` plays them."""
         for scenario in scenarios:
             if not isinstance(scenario, Scenario):
-                raise GraphError(f"Graph `{self.name}`: a {type(scenario).__name__} is not a Scenario.")
+                raise GraphError(f"Graph `{self.name}`: {kind_of(scenario)} is not a Scenario.")
             if self.scenarios.setdefault(scenario.name, scenario) is not scenario:
                 raise GraphError(f"Graph `{self.name}` already has a scenario {scenario.name!r}.")
 

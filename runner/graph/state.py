@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from runner.errors import Invalid
+from runner.errors import Invalid, kind_of
 from runner.graph import encoding, shapes, zones
 from runner.graph.encoding import Json
 from runner.graph.exceptions import GraphError
@@ -23,7 +23,7 @@ Update = Mapping[str, object]
 def append(old: list[T], new: list[T]) -> list[T]:
     """The reducer that adds a node's items to the end of a list."""
     if not isinstance(new, list | tuple):
-        raise GraphError(f"`append` takes a list of the items to add, not a {type(new).__name__}.")
+        raise GraphError(f"`append` takes a list of the items to add, not {kind_of(new)}.")
     return [*old, *new]
 
 
@@ -69,7 +69,7 @@ class StateSchema(Generic[S]):
         if update is None:
             return {}
         if not isinstance(update, Mapping):
-            raise GraphError(f"Node `{node}` returned a {type(update).__name__}. Return a dict of the changed fields.")
+            raise GraphError(f"Node `{node}` returned {kind_of(update)}. Return a dict of the changed fields.")
         if unknown := self.unknown_fields(update):
             raise GraphError(f"Node `{node}` returned `{unknown[0]}`, which is not a field of {self.model.__name__}.")
         return update

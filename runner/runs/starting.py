@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from pydantic import BaseModel, ValidationError
 
 from runner import people, registry
-from runner.errors import Conflict, Forbidden, Invalid
+from runner.errors import Conflict, Forbidden, Invalid, kind_of
 from runner.graph import encoding, sensitive
 from runner.graph.builder import Graph
 from runner.graph.routes import START, Position
@@ -19,9 +19,10 @@ from runner.models import Checkpoint, Member, Run, Tenant, TraceEntry
 from runner.models.fields import storable
 from runner.models.run import new_id
 from runner.runs import threads
-from runner.store import ahead, batch, checkpoints, clock, moves, rows, wakeups, writes
-from runner.store.queries import compiled
-from runner.store.writes import Write
+from runner.store import checkpoints, clock, moves, wakeups
+from runner.store.sql import ahead, batch, rows, writes
+from runner.store.sql.queries import compiled
+from runner.store.sql.writes import Write
 
 LONGEST_NAME = 200
 Input = Mapping[str, object] | BaseModel
@@ -70,7 +71,7 @@ def start(
 
 def read_input(graph: Graph[Any], input: Input) -> BaseModel:
     if not isinstance(input, Mapping | BaseModel):
-        raise Invalid(f"The input must be an object with named fields, not a {type(input).__name__}.")
+        raise Invalid(f"The input must be an object with named fields, not {kind_of(input)}.")
     values = {name: getattr(input, name) for name in input.model_fields_set} if isinstance(input, BaseModel) else input
     try:
         return graph.input.model_validate(dict(values), extra="forbid", strict=False, by_name=True)

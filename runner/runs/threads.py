@@ -11,7 +11,8 @@ from runner.graph.exceptions import GraphError
 from runner.graph.routes import START
 from runner.graph.state import Stored
 from runner.models import Run
-from runner.store import batch, checkpoints
+from runner.store import checkpoints
+from runner.store.sql import batch
 
 
 def first_state(graph: Graph[Any], request: BaseModel, run: Run) -> Stored:

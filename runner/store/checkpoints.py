@@ -15,8 +15,9 @@ from runner.graph.encoding import Json
 from runner.graph.routes import End, Position
 from runner.graph.state import Stored
 from runner.models import Checkpoint, Run, TraceEntry
-from runner.store import clock, rows, trace
-from runner.store.queries import compiled
+from runner.store import clock, trace
+from runner.store.sql import rows
+from runner.store.sql.queries import compiled
 
 FORMAT = 1
 LAST = 2**31 - 1  # no step is later

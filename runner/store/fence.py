@@ -8,10 +8,10 @@ from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.models import QuerySet
 
 from runner.models import Run, Switch
-from runner.store import statements, writes
-from runner.store.queries import compiled
-from runner.store.statements import Request, Statement
-from runner.store.writes import Shape, Write
+from runner.store.sql import statements, writes
+from runner.store.sql.queries import compiled
+from runner.store.sql.statements import Request, Statement
+from runner.store.sql.writes import Shape, Write
 
 
 def write(

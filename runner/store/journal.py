@@ -11,10 +11,11 @@ from runner.graph.actions import Action
 from runner.models import Call, Run
 from runner.models.call import CONSEQUENTIAL, CallStatus, Kind
 from runner.models.run import Status
-from runner.store import clock, rows
+from runner.store import clock
 from runner.store.halts import Stopped
-from runner.store.queries import compiled
-from runner.store.statements import Request
+from runner.store.sql import rows
+from runner.store.sql.queries import compiled
+from runner.store.sql.statements import Request
 
 
 @compiled
@@ -77,10 +78,11 @@ class Journal:
         """Hold the run if the node goes on to something new without asking again for its effects and tickets."""
         for call in self._unasked.values():
             if call.kind in CONSEQUENTIAL:
+                what = f"for `{call.tool}` with the arguments" if call.tool else "the question, in the words"
                 raise Stopped(
                     Status.HELD,
                     "diverged",
-                    f"Node `{self.node}` {instead} without asking again for `{call.tool or 'ask'}` with the "
-                    "arguments that it gave before. Read clocks with `ctx.now()`, and make random values and read "
+                    f"Node `{self.node}` {instead} without asking again {what} "
+                    "that it gave before. Read clocks with `ctx.now()`, and make random values and read "
                     "changing data in an observation. Restore the earlier behaviour and resume the run, or cancel it.",
                 )

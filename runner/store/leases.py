@@ -9,10 +9,11 @@ from django.db import models
 
 from runner.models import Run, TraceEntry
 from runner.models.run import Status
-from runner.store import batch, clock, fence, moves
+from runner.store import clock, fence, moves
 from runner.store.halts import LeaseLost
-from runner.store.statements import Request
-from runner.store.writes import Write
+from runner.store.sql import batch
+from runner.store.sql.statements import Request
+from runner.store.sql.writes import Write
 
 MOST_LAPSES = 5
 

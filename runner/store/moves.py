@@ -19,9 +19,10 @@ from runner.graph.encoding import Json
 from runner.models import Event, Run, Ticket
 from runner.models.call import CallStatus
 from runner.models.run import MOVING, Status
-from runner.store import ahead, alerts, batch, clock, doubt, statements, trace, wakeups
-from runner.store.queries import compiled
-from runner.store.statements import Request, Statement
+from runner.store import alerts, clock, doubt, trace, wakeups
+from runner.store.sql import ahead, batch, statements
+from runner.store.sql.queries import compiled
+from runner.store.sql.statements import Request, Statement
 
 MOVES: dict[str, set[str]] = {
     Status.QUEUED: {Status.RUNNING, Status.HELD, Status.CANCELLED},

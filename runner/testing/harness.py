@@ -11,7 +11,7 @@ from django.db.models import Q
 from pydantic import BaseModel
 
 from runner import calls, engine, people, registry, runs, sweeper, tickets
-from runner.engine import attempts, lookups
+from runner.engine.calling import attempts, lookups
 from runner.graph.actions import Call
 from runner.graph.builder import Graph
 from runner.graph.exceptions import GraphError

@@ -12,10 +12,11 @@ from runner.models import Call, Run, Signature, Ticket
 from runner.models.call import CallStatus, Kind
 from runner.models.fields import storable
 from runner.models.ticket import TicketStatus
-from runner.store import batch, clock
+from runner.store import clock
 from runner.store.halts import TicketRequest
-from runner.store.queries import compiled
-from runner.store.statements import Request
+from runner.store.sql import batch
+from runner.store.sql.queries import compiled
+from runner.store.sql.statements import Request
 from runner.tickets import closing, policy, terms
 
 

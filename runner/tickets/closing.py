@@ -9,7 +9,8 @@ from runner.graph.tools import Tool
 from runner.models import Call, Member, Ticket
 from runner.models.call import CallStatus, Kind
 from runner.models.ticket import TicketStatus
-from runner.store import batch, clock, moves
+from runner.store import clock, moves
+from runner.store.sql import batch
 from runner.tickets import recording
 
 

@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from runner.models import Notice, Ticket
 from runner.models.notice import NoticeKind
 from runner.models.ticket import TicketStatus
-from runner.store import batch, clock, rows, trace
+from runner.store import clock, trace
+from runner.store.sql import batch, rows
 from runner.tickets import closing
 
 LONGEST_WARNING = timedelta(hours=4)

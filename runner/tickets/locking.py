@@ -12,8 +12,8 @@ from runner.errors import Conflict, Missing, SignoffError
 from runner.models import Member, Run, Signature, Ticket
 from runner.models.ticket import TicketStatus
 from runner.store import clock, moves
-from runner.store.queries import compiled
-from runner.store.statements import Request
+from runner.store.sql.queries import compiled
+from runner.store.sql.statements import Request
 from runner.tickets import eligibility
 
 

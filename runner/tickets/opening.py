@@ -12,10 +12,11 @@ from runner.graph.rules import Allow, Deny, Rule
 from runner.models import Call, Run, Ticket
 from runner.models.call import CallStatus, Kind
 from runner.models.notice import NoticeKind
-from runner.store import batch, clock, journal, rows, trace
+from runner.store import clock, journal, trace
 from runner.store.halts import QuestionRequest, TicketRequest
-from runner.store.queries import compiled
-from runner.store.statements import Request
+from runner.store.sql import batch, rows
+from runner.store.sql.queries import compiled
+from runner.store.sql.statements import Request
 from runner.tickets import approvals, closing, deadlines, policy, terms
 
 

@@ -3,7 +3,8 @@
 from runner.delegations import Authority
 from runner.errors import Invalid
 from runner.models import Signature, Ticket
-from runner.store import batch, clock, rows
+from runner.store import clock
+from runner.store.sql import batch, rows
 from runner.tickets import eligibility
 
 LONGEST_COMMENT = 5_000

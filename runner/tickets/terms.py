@@ -12,7 +12,7 @@ from runner import money
 from runner.graph.actions import Action
 from runner.graph.rules import Rule
 from runner.models import Signature, Ticket
-from runner.store.queries import compiled
+from runner.store.sql.queries import compiled
 
 logger = logging.getLogger("signoff.tickets")
 

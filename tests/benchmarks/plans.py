@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.db import connection
 from psycopg import RawCursor
 
-from runner.store.statements import Statement
+from runner.store.sql.statements import Statement
 
 
 @dataclass

@@ -6,7 +6,7 @@ from django.db import connection, transaction
 from django.test import Client
 from django.utils.module_loading import import_string
 
-from console.desk import inbox, tally
+from console.reviewing import inbox, tally
 from runner import people, sweeper
 from tests.benchmarks import pages, plans, seeding
 

@@ -18,7 +18,7 @@ from django.db.backends.signals import connection_created
 from psycopg.pq import TransactionStatus
 
 from runner import engine
-from runner.engine import attempts
+from runner.engine.calling import attempts
 
 current_run = ContextVar("current_run", default=None)
 

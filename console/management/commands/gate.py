@@ -6,7 +6,7 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandParser
 
-from console import isolation
+from console.management import isolation
 from console.management.base import SignoffCommand
 from runner import Graph, registry
 from runner.testing import play

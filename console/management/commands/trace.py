@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import listing, narration
-from console.investigating import export
+from console import listing
+from console.investigating import export, narration
 from console.management.base import SignoffCommand, printable
 from runner.models import Run
 

@@ -13,7 +13,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 from django.utils.crypto import constant_time_compare
 
-from console import problems
+from console.guards import problems
 from console.pages.access import public
 from console.signin import identities, sessions
 from console.signin.settings import Provider

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from runner import registry
 from runner.engine import failures, stops, switching, threads
 from runner.engine.hosting import Hosted
+from runner.errors import kind_of
 from runner.graph.exceptions import GraphError
 from runner.graph.routes import END, End
 from runner.graph.rules import Rule
@@ -115,7 +116,7 @@ def host(
     `options` are those of `runner.Graph`: `version`, `versions`, `max_steps`, `budget` and `title`.
     """
     if not isinstance(compiled, CompiledStateGraph):
-        raise GraphError(f"`host` takes what `StateGraph.compile()` returns, not a {type(compiled).__name__}.")
+        raise GraphError(f"`host` takes what `StateGraph.compile()` returns, not {kind_of(compiled)}.")
     if "__root__" in compiled.channels:
         raise GraphError(f"Graph `{name}`: its state needs named fields. Use a TypedDict, a dataclass or a model.")
     graph = HostedGraph(compiled, name, input, end, **options)

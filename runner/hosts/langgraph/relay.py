@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from django.db import connections
 
 from runner.engine import threads
-from runner.store import pooling
+from runner.store.sql import pooling
 
 T = TypeVar("T")
 

@@ -8,6 +8,7 @@ from pydantic_ai import UsageLimits
 from pydantic_ai.agent import AbstractAgent
 
 from runner import END, START, Budget, Context, Graph, GraphError, Rule
+from runner.errors import kind_of
 from runner.graph.routes import Target
 from runner.hosts.pydantic_ai.toolbox import Declaration, Toolbox
 from runner.hosts.pydantic_ai.turns import Progress, Turns
@@ -60,7 +61,7 @@ def begin(state: Any, ctx: Context) -> dict[str, object]:
 
 def _check(agent: object, input: object, deps: object) -> None:
     if not isinstance(agent, AbstractAgent):
-        raise GraphError(f"`host` takes a Pydantic AI agent, not a {type(agent).__name__}.")
+        raise GraphError(f"`host` takes a Pydantic AI agent, not {kind_of(agent)}.")
     if not (isinstance(input, type) and issubclass(input, BaseModel) and "prompt" in input.model_fields):
         raise GraphError("A hosted agent's `input` must be a Pydantic model with a field `prompt`.")
     if taken := input.model_fields.keys() & _OWN_FIELDS.keys():

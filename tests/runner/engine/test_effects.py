@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from runner import Call, CallFailed, Refused, ResultTooLarge, TryLater, calls, effect, engine, runs
-from runner.engine import effects, results
+from runner.engine.calling import effects, results
 from runner.errors import Conflict, Forbidden, Invalid, Missing
 from runner.testing import Harness
 from runner.testing.harness import Crash

@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from runner import Budget, Call, CallFailed, Refused, TryLater, observation, runs
-from runner.engine import results
+from runner.engine.calling import results
 from runner.testing import Harness
 from tests.support.graphs import amounts, ask_model, die_once_at, doing, line, send_email, send_money
 

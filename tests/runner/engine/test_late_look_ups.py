@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from runner import runs
-from runner.engine import lookups
+from runner.engine.calling import lookups
 from runner.testing import Harness
 from tests.support.graphs import doing, line
 from tests.support.providers import KINDS, Bank

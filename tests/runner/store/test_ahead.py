@@ -8,8 +8,9 @@ from psycopg import Cursor
 
 from runner import runs
 from runner.models import Run, Switch
-from runner.store import batch, clock, fence, moves, pipeline, statements, trace
-from runner.store.statements import Statement
+from runner.store import clock, fence, moves, trace
+from runner.store.sql import batch, pipeline, statements
+from runner.store.sql.statements import Statement
 from tests.support.graphs import line
 
 pytestmark = pytest.mark.skipif(connection.vendor != "postgresql", reason="Run with TEST_DATABASE=postgresql.")

@@ -9,8 +9,9 @@ from django.db import transaction
 
 from runner import runs
 from runner.models import Call, Run, Ticket, TraceEntry
-from runner.store import batch, clock, fence, journal, moves, rows, trace, writes
-from runner.store.writes import Write
+from runner.store import clock, fence, journal, moves, trace
+from runner.store.sql import batch, rows, writes
+from runner.store.sql.writes import Write
 from runner.testing import Harness
 from tests.support.graphs import doing, line, send_money
 from tests.support.shop import fresh

@@ -7,7 +7,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from runner import engine, runs, tickets
-from runner.store import clock, pipeline
+from runner.store import clock
+from runner.store.sql import pipeline
 from tests.support.graphs import ask_model, doing, line, send_email, send_money
 
 pytestmark = pytest.mark.skipif(

@@ -19,7 +19,7 @@ from runner import Budget, GraphError, Rule, Sensitive, at_most, engine, runs, t
 from runner.engine import threads
 from runner.hosts.pydantic_ai import as_effect, as_observation, current_call, host
 from runner.models import Run
-from runner.store import pooling
+from runner.store.sql import pooling
 from runner.testing import Harness
 from tests.support.fake_model import KEY, FakeModel, Reply
 from tests.support.scripted_model import Script, started

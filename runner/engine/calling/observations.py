@@ -4,17 +4,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from runner.engine import attempts, failures, results, switching
-from runner.engine.attempts import Outcome
+from runner.engine import failures, switching
+from runner.engine.calling import attempts, results
+from runner.engine.calling.attempts import Outcome
 from runner.errors import TooLarge
 from runner.graph.actions import Action
 from runner.graph.exceptions import Refused
 from runner.models import Call
 from runner.models.call import CallStatus
-from runner.store import batch, clock
+from runner.store import clock
 from runner.store.halts import Paused
 from runner.store.journal import is_new
 from runner.store.leases import Lease
+from runner.store.sql import batch
 from runner.tickets import policy
 
 

@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 from django.db.models import F
 from pydantic import ValidationError
 
-from runner.engine import attempts, failures
-from runner.engine.attempts import Outcome
+from runner.engine import failures
+from runner.engine.calling import attempts
+from runner.engine.calling.attempts import Outcome
 from runner.errors import Invalid, TooLarge
 from runner.graph import encoding
 from runner.graph.actions import Action

@@ -8,8 +8,8 @@ from uuid import UUID
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from runner.store import ahead, rows, statements
-from runner.store.statements import Request, Statement
+from runner.store.sql import ahead, rows, statements
+from runner.store.sql.statements import Request, Statement
 
 P = ParamSpec("P")
 T = TypeVar("T")

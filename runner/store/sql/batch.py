@@ -9,9 +9,9 @@ from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
 
-from runner.store import ahead, writes
-from runner.store.statements import Statement
-from runner.store.writes import Write
+from runner.store.sql import ahead, writes
+from runner.store.sql.statements import Statement
+from runner.store.sql.writes import Write
 
 
 class _Batch:

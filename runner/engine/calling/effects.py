@@ -3,17 +3,19 @@
 from datetime import timedelta
 from typing import Any
 
-from runner.engine import attempts, lookups, outcomes, results, shutdown, switching
+from runner.engine import shutdown, switching
+from runner.engine.calling import attempts, lookups, outcomes, results
+from runner.engine.calling.outcomes import Send
 from runner.engine.dry_runs import WouldAct
-from runner.engine.outcomes import Send
 from runner.graph.actions import Action
 from runner.graph.exceptions import TryLater
 from runner.graph.tools import Tool
 from runner.models import Call, Run
 from runner.models.call import CallStatus
-from runner.store import batch, clock, doubt, fence, journal, restores, rows
+from runner.store import clock, doubt, fence, journal, restores
 from runner.store.halts import Paused, SwitchedOff, TicketRequest
 from runner.store.leases import Lease
+from runner.store.sql import batch, rows
 from runner.tickets import approvals, policy
 
 MOST_RESENDS = 10

@@ -9,8 +9,8 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils import timezone
 
-from console import problems, throttle
 from console.api.auth import member_of
+from console.guards import problems, throttle
 from console.imports import limits
 from console.monitoring import probes
 from console.signin import lockout

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import pytest
 from django.test import Client
 
-from console import throttle
+from console.guards import throttle
 from runner import observation
-from runner.engine import results
+from runner.engine.calling import results
 from runner.store import checkpoints
 from runner.testing import Harness
 from tests.support.graphs import doing, line

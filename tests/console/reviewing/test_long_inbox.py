@@ -1,7 +1,7 @@
 import pytest
 
-from console.desk import inbox, tally
-from console.desk.selection import SORTS, Selection
+from console.reviewing import inbox, tally
+from console.reviewing.selection import SORTS, Selection
 from runner import delegations
 from tests.support.shop import add_order, ask, open_ticket
 

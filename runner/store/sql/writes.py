@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
 
 from runner.models.fields import AmountField, JsonField, ProseField
-from runner.store import statements
-from runner.store.statements import Statement
+from runner.store.sql import statements
+from runner.store.sql.statements import Statement
 
 MOST_ROWS = 50  # more than this are rare, and not worth a statement of their own shape
 COMMIT = Statement("COMMIT")  # Django's own then finds nothing left to do

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 from pydantic import AwareDatetime, BaseModel, NaiveDatetime
 
-from console.desk import inbox
+from console.reviewing import inbox
 from runner import Call, Rule, effect, runs, tickets
 from tests.support.graphs import line
 from tests.support.shop import ask, decide, drain, fresh, open_ticket

@@ -11,10 +11,10 @@ from django.template.loader import get_template
 from django.utils.html import escape
 
 from console import listing
-from console.desk import aftermath
-from console.desk.selection import Selection
 from console.pages import schema_forms
 from console.pages.access import Request, page
+from console.reviewing import aftermath
+from console.reviewing.selection import Selection
 from runner.errors import Invalid
 from runner.models import Signature, Ticket
 from runner.store import clock

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from runner import registry
-from runner.engine import results
+from runner.engine.calling import results
 from runner.engine.dry_runs import WouldWait
 from runner.errors import Invalid
 from runner.graph import encoding, sensitive, validation

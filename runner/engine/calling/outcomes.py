@@ -12,8 +12,9 @@ from uuid import UUID
 
 from django.db import DatabaseError, InterfaceError, connection
 
-from runner.engine import attempts, failures, results
-from runner.engine.attempts import Outcome
+from runner.engine import failures
+from runner.engine.calling import attempts, results
+from runner.engine.calling.attempts import Outcome
 from runner.errors import TooLarge
 from runner.graph import encoding
 from runner.graph.encoding import Json
@@ -21,9 +22,10 @@ from runner.graph.exceptions import Refused, TryLater
 from runner.graph.tools import Tool
 from runner.models import Call, Run
 from runner.models.call import UNSETTLED, CallStatus
-from runner.store import alerts, batch, clock, moves, pooling, rows
+from runner.store import alerts, clock, moves
 from runner.store.leases import Lease
-from runner.store.writes import Write
+from runner.store.sql import batch, pooling, rows
+from runner.store.sql.writes import Write
 from runner.tickets import closing
 
 logger = logging.getLogger("signoff.engine")

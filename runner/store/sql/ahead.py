@@ -10,8 +10,8 @@ from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
 
-from runner.store import statements
-from runner.store.statements import Request, Rows
+from runner.store.sql import statements
+from runner.store.sql.statements import Request, Rows
 
 
 class _Ahead:

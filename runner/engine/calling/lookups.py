@@ -5,8 +5,8 @@ from typing import Any
 from uuid import UUID
 
 from runner import logs
-from runner.engine import attempts, outcomes, results
-from runner.engine.outcomes import Send
+from runner.engine.calling import attempts, outcomes, results
+from runner.engine.calling.outcomes import Send
 from runner.graph.actions import Action
 from runner.graph.exceptions import NotFound
 from runner.graph.tools import find_tool

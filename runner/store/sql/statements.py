@@ -43,7 +43,7 @@ def _through(wrapper: Callable[..., list[Rows]], args: tuple[Any, ...], *_: obje
 
 
 def _send(connection: Any, requests: Sequence[Request], *_: object) -> list[Rows]:
-    from runner.store import pipeline  # a project on SQLite should not wait for psycopg to load
+    from runner.store.sql import pipeline  # a project on SQLite should not wait for psycopg to load
 
     began = time.monotonic()
     with connection.wrap_database_errors:

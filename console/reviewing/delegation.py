@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 
-from console import problems
+from console.guards import problems
 from console.pages.access import Request, page
 from runner import delegations, people
 from runner.errors import Invalid, SignoffError
