@@ -1,3 +1,5 @@
+"""API tokens, and files that are being imported in the browser."""
+
 import hashlib
 import secrets
 import uuid

@@ -1,14 +1,11 @@
-from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
 from console.api import api
-from console.pages import accounts, limits, start
+from console.pages import home, limits, start
 from console.reviewing import bulk, decisions, delegation, inbox, ticket
 
 urlpatterns = [
-    path("", accounts.home, name="home"),
-    path("login", accounts.Login.as_view(), name="login"),
-    path("logout", LogoutView.as_view(), name="logout"),
+    path("", home.show, name="home"),
     path("inbox", inbox.show, name="inbox"),
     path("inbox/rows", inbox.rows, name="inbox_rows"),
     path("inbox/confirm", bulk.confirm, name="bulk_confirm"),
@@ -34,6 +31,6 @@ urlpatterns = [
     path("", include("console.signin.urls")),
     path("api/v1/", api.urls),
 ]
-handler400 = "console.guards.problems.bad_request"
-handler404 = "console.guards.problems.not_found"
-handler500 = "console.guards.problems.server_error"
+handler400 = "console.problems.bad_request"
+handler404 = "console.problems.not_found"
+handler500 = "console.problems.server_error"

@@ -75,6 +75,11 @@ def require_role(member: Member, role: str, to: str) -> None:
         raise Forbidden(f"Only someone with the {role} role can {to}, and {member.name} does not have it.")
 
 
+def require_oversight(member: Member, to: str) -> None:
+    if not member.oversees:
+        raise Forbidden(f"Only operators and admins can {to}.")
+
+
 def check_name(name: str) -> None:
     if not ROLE_NAME.fullmatch(name):
         raise Invalid(f"{name!r} cannot name a tenant or role. Use up to 50 lower-case letters, digits, _ and -.")
@@ -111,6 +116,5 @@ def visible_runs(member: Member) -> QuerySet[Run]:
 
 
 def visible_calls(member: Member) -> QuerySet[Call]:
-    if not member.oversees:
-        raise Forbidden("Only operators and admins can read the journal.")
+    require_oversight(member, "read the journal")
     return Call.objects.filter(tenant_id=member.tenant_id, kind__in=[Kind.OBSERVATION, Kind.EFFECT])

@@ -1,7 +1,7 @@
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
-from console.staff import tokens
+from console.signin import tokens
 from runner.models import Member
 
 

@@ -11,7 +11,7 @@ from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.parser import Parser
 from ninja.renderers import JSONRenderer
 
-from console.guards import problems
+from console import problems
 from runner.errors import Invalid, SignoffError
 
 DEEPEST = 64

@@ -7,8 +7,7 @@ from console.api.auth import Request
 from console.api.errors import responses
 from console.api.paging import Page
 from console.api.schemas import Body
-from console.operating.access import require_oversight
-from runner import switches
+from runner import people, switches
 from runner.models import Switch
 
 router = Router()
@@ -44,7 +43,7 @@ class ImpactOut(SwitchOut):
 @router.get("/switches", response=responses({200: Page[SwitchOut]}, 403))
 def list_switches(request: Request) -> Page[SwitchOut]:
     """Everything that can be switched, in one page."""
-    require_oversight(request.auth)
+    people.require_oversight(request.auth, "see the switches")
     off = {switch.target: switch for switch in Switch.objects.filter(tenant_id=request.auth.tenant_id)}
     targets = dict.fromkeys([*off, *switches.known_targets()])
     return Page[SwitchOut](items=[SwitchOut.of(target, off.get(target)) for target in targets], next=None)
@@ -53,7 +52,7 @@ def list_switches(request: Request) -> Page[SwitchOut]:
 @router.get("/switches/{target}", response=responses({200: ImpactOut}, 403))
 def get_switch(request: Request, target: str) -> ImpactOut:
     """What it holds, or would hold."""
-    require_oversight(request.auth)
+    people.require_oversight(request.auth, "see the switches")
     impact = switches.impact(request.auth.tenant_id, target)
     return ImpactOut(
         **vars(SwitchOut.of(target, impact.switch)),

@@ -7,7 +7,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console.pages.access import Request, page
+from console.signin.access import Request, page
 from runner import erasure
 from runner.erasure import retention
 from runner.errors import Invalid

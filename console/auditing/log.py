@@ -14,7 +14,7 @@ from django.utils.http import content_disposition_header
 
 from console import listing
 from console.auditing import wording
-from console.pages.access import Request, page
+from console.signin.access import Request, page
 from runner import audit
 from runner.audit import exporting, reading
 from runner.audit.reading import Period

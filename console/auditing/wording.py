@@ -5,6 +5,7 @@ from typing import Any
 
 from console.templatetags.signoff import amount, words
 from runner.models import AuditEntry
+from runner.tickets.eligibility import spoken
 from runner.workflows.approval.action import release_approval
 
 KINDS = {
@@ -70,7 +71,7 @@ def _gist(action: str, facts: dict[str, Any]) -> list[object]:
         case "ticket":
             before = facts.get("previous_amount") if "amount" in facts.get("edited", ()) else None
             return [
-                f"order {facts['order']}" if "order" in facts else TOOLS.get(facts["tool"]) or _spoken(facts["tool"]),
+                f"order {facts['order']}" if "order" in facts else TOOLS.get(facts["tool"]) or spoken(facts["tool"]),
                 "principal" in facts and f"in {facts['principal']}'s place",
                 f"edited from {amount(before, facts.get('currency', ''))}"
                 if before
@@ -79,15 +80,11 @@ def _gist(action: str, facts: dict[str, Any]) -> list[object]:
         case "delegation":
             return [f"{facts['delegate']} for {facts['principal']}"]
         case "call":
-            return [_spoken(facts["tool"]), _spoken(facts["outcome"])]
+            return [spoken(facts["tool"]), spoken(facts["outcome"])]
         case "limits":
             return [facts["currency"], f"version {facts['version']}"]
         case "retention":
             return [f"{facts['days']:,} day{'s' * (facts['days'] != 1)}" if facts["days"] else "off"]
         case _:
             named = [facts.get(name) for name in ("member", "role", "target", "provider")]
-            return [*named, _spoken(", ".join(facts.get("roles", ())))]
-
-
-def _spoken(name: str) -> str:
-    return name.replace("_", " ")
+            return [*named, spoken(", ".join(facts.get("roles", ())))]

@@ -1,1 +1,1 @@
-"""What every request passes first, and how one is turned down."""
+"""What every request passes first."""

@@ -1,3 +1,5 @@
+"""Checking a request's host, size and rate, and setting its reader's time zone."""
+
 from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import unquote
@@ -9,8 +11,9 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils import timezone
 
+from console import problems
 from console.api.auth import member_of
-from console.guards import problems, throttle
+from console.guards import throttle
 from console.imports import limits
 from console.monitoring import probes
 from console.signin import lockout

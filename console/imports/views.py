@@ -1,3 +1,5 @@
+"""The Import page, and the page of one upload."""
+
 import csv
 import time
 from uuid import UUID
@@ -5,14 +7,13 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console import listing
-from console.guards import problems
+from console import listing, problems
 from console.imports import forms, limits, targets
 from console.imports.uploads import keeping, previewing, starting
 from console.imports.uploads.carrier import carrier, step
 from console.models import Stage, Upload
-from console.pages.access import Request, page
 from console.pages.start import FIRST_CHOICE
+from console.signin.access import Request, page
 from runner import people, registry
 from runner.errors import Conflict, Invalid, SignoffError, TooLarge
 

@@ -7,7 +7,7 @@ from django.shortcuts import redirect, render
 
 from console.investigating import edits, path
 from console.investigating.runs import visible
-from console.pages.access import Request, page
+from console.signin.access import Request, page
 from runner import registry, runs, traces
 from runner.errors import Invalid, Missing
 

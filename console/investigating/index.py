@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from console import listing
 from console.investigating import actions, search
-from console.pages.access import Request, page
+from console.signin.access import Request, page
 from runner import registry
 from runner.errors import Invalid
 from runner.models.run import Status

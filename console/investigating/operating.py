@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from console.investigating.runs import visible
-from console.pages.access import Request, page
+from console.signin.access import Request, page
 from runner import people, runs
 from runner.errors import Conflict
 

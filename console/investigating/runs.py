@@ -10,7 +10,7 @@ from django.shortcuts import render
 
 from console import listing
 from console.investigating import actions, export, glance, path, timeline
-from console.pages.access import Request, page
+from console.signin.access import Request, page
 from runner import people, traces
 from runner.graph import encoding, zones
 from runner.models import Alert, Run, Signature, Ticket

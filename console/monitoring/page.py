@@ -8,8 +8,8 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from console.monitoring import charts, figures, history
-from console.pages.access import Request, page
-from runner.errors import Forbidden
+from console.signin.access import Request, page
+from runner import people
 from runner.models.run import UNFINISHED
 from runner.store import clock
 
@@ -19,8 +19,7 @@ LETTERS_SHOWN = 10
 
 @page("GET")
 def show(request: Request) -> HttpResponse:
-    if not request.member.oversees:
-        raise Forbidden("Only operators and admins can see the Health page.")
+    people.require_oversight(request.member, "see the Health page")
     scope = Q(tenant_id=request.member.tenant_id)
     workers, due, letters = figures.live_workers(), figures.oldest_due(scope), figures.unsent_letters(scope)
     able = figures.workers_by_version(workers)

@@ -1,3 +1,5 @@
+"""The page of what needs an operator: calls in doubt, alerts, stopped runs and tickets that nobody can sign."""
+
 from typing import Any
 
 from django.contrib import messages
@@ -7,8 +9,7 @@ from django.shortcuts import redirect, render
 
 from console import listing
 from console.operating import unsignable
-from console.operating.access import require_oversight
-from console.pages.access import Request, page
+from console.signin.access import Request, page
 from runner import attention, people, runs, traces
 from runner.errors import Invalid, SignoffError
 from runner.models import Run
@@ -19,7 +20,7 @@ MOST_LISTED = 100
 
 @page("GET")
 def show(request: Request) -> HttpResponse:
-    require_oversight(request.member)
+    people.require_oversight(request.member, "see what needs attention")
     tenant_id = request.member.tenant_id
     lists = {
         "doubts": attention.calls_in_doubt(tenant_id).select_related("run"),

@@ -6,10 +6,9 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console import listing
-from console.guards import problems
+from console import listing, problems
 from console.pages import schema_forms
-from console.pages.access import Request, page
+from console.signin.access import Request, page
 from runner import attention, calls, people, traces
 from runner.errors import Conflict, Invalid
 from runner.graph.schemas import ForForms

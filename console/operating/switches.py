@@ -1,13 +1,14 @@
+"""The Switches page, and the page of one switch."""
+
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from console import picture
-from console.guards import problems
-from console.operating.access import require_oversight
-from console.pages.access import Request, page
-from runner import registry, switches
+from console import picture, problems
+from console.pages.start import FIRST_CHOICE
+from console.signin.access import Request, page
+from runner import people, registry, switches
 from runner.errors import Invalid
 from runner.graph import targets
 from runner.graph.routes import label
@@ -18,8 +19,8 @@ from runner.store.restores import HOLD
 
 @page("GET")
 def index(request: Request) -> HttpResponse:
-    require_oversight(request.member)
-    graph, known = registry.get(request.GET.get("graph", "refund")), set(switches.known_targets())
+    people.require_oversight(request.member, "see the switches")
+    graph, known = registry.get(request.GET.get("graph", FIRST_CHOICE)), set(switches.known_targets())
     off = list(Switch.objects.filter(tenant_id=request.member.tenant_id).order_by("set_at"))
     are_off = frozenset(switch.target for switch in off)
     tools = sorted({(tool.kind, tool.name, targets.tool(tool.name)) for tool in loaded_tools()})
@@ -38,7 +39,7 @@ def index(request: Request) -> HttpResponse:
 @page("GET", "POST")
 def show(request: Request, target: str) -> HttpResponse:
     me, error = request.member, None
-    require_oversight(me)
+    people.require_oversight(me, "see the switches")
     if request.method == "POST":
         try:
             reason = request.POST.get("reason", "")

@@ -1,1 +1,1 @@
-"""What all pages share, and the few that belong to no one role. A view parses, calls a verb, and renders."""
+"""Forms made from a schema, and the few pages that stand alone. A view parses, calls a verb, and renders."""

@@ -1,12 +1,14 @@
+"""The page where an admin sets the refund graph's limits."""
+
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from pydantic import ValidationError
 
-from console.guards import problems
+from console import problems
 from console.pages import schema_forms
-from console.pages.access import Request, page
+from console.signin.access import Request, page
 from runner import people
 from runner.errors import Conflict, Invalid, Missing
 from runner.workflows.refund import limits

@@ -1,11 +1,13 @@
+"""The form that starts a run, made from its graph's input."""
+
 import secrets
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console.guards import problems
+from console import problems
 from console.pages import schema_forms
-from console.pages.access import Request, page
+from console.signin.access import Request, page
 from runner import people, registry, runs
 from runner.errors import Conflict, Invalid
 from runner.graph.schemas import ForForms

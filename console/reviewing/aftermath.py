@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from console import listing
-from console.pages.access import Request
+from console.signin.access import Request
 from runner.errors import Missing
 from runner.models import Ticket
 from runner.models.ticket import TicketStatus

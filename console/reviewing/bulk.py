@@ -11,9 +11,9 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from console.pages.access import Request, page
 from console.reviewing import aftermath
 from console.reviewing.selection import Selection
+from console.signin.access import Request, page
 from runner.errors import Invalid, Missing
 from runner.models import Ticket
 from runner.tickets import bulk

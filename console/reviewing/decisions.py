@@ -6,11 +6,11 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from console.guards import problems
+from console import problems
 from console.pages import schema_forms
-from console.pages.access import Request, page
 from console.reviewing import ticket as ticket_page
 from console.reviewing.selection import Selection
+from console.signin.access import Request, page
 from runner import tickets
 from runner.errors import Invalid, SignoffError
 from runner.models import Ticket

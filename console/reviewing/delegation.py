@@ -1,3 +1,5 @@
+"""The page for letting a colleague sign in one's place."""
+
 from datetime import date, datetime, time, timedelta
 
 from django.contrib import messages
@@ -6,8 +8,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 
-from console.guards import problems
-from console.pages.access import Request, page
+from console import problems
+from console.signin.access import Request, page
 from runner import delegations, people
 from runner.errors import Invalid, SignoffError
 from runner.models import Delegation

@@ -9,10 +9,10 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from iso4217 import Currency
 
-from console.pages.access import Request, page
 from console.reviewing import aftermath
 from console.reviewing.selection import ONLY, VIEWS, Selection
 from console.reviewing.tally import Tally, first_currencies
+from console.signin.access import Request, page
 from runner.models import Member, Signature, Ticket
 from runner.store import clock
 from runner.tickets import bulk, eligibility, locking, showing

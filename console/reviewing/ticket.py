@@ -12,9 +12,9 @@ from django.utils.html import escape
 
 from console import listing
 from console.pages import schema_forms
-from console.pages.access import Request, page
 from console.reviewing import aftermath
 from console.reviewing.selection import Selection
+from console.signin.access import Request, page
 from runner.errors import Invalid
 from runner.models import Signature, Ticket
 from runner.store import clock

@@ -1,1 +1,1 @@
-"""Signing in: passwords, lockout, second factors and single sign-on."""
+"""Who is asking: passwords, lockout, two-step codes, single sign-on and API tokens."""

@@ -14,7 +14,7 @@ from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import salted_hmac
 
-from console.guards import problems
+from console import problems
 from console.signin.settings import LOCKOUT_MINUTES
 from runner.errors import Forbidden
 

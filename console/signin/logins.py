@@ -10,9 +10,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from console.models import Token
-from console.signin import lockout
+from console.signin import lockout, tokens
 from console.signin.models import Login
-from console.staff import tokens
 from runner import audit, people
 from runner.errors import Invalid
 from runner.staffing import Actor

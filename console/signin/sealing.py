@@ -9,9 +9,11 @@ from django.utils.crypto import salted_hmac
 
 from runner.errors import Conflict
 
+SALT = "console.signin.sealing"  # with any other, no stored secret could be read
+
 
 def cipher(purpose: str) -> Fernet:
-    return Fernet(urlsafe_b64encode(salted_hmac(__name__, purpose, algorithm="sha256").digest()))
+    return Fernet(urlsafe_b64encode(salted_hmac(SALT, purpose, algorithm="sha256").digest()))
 
 
 class Adapter(DefaultMFAAdapter):  # type: ignore[misc]

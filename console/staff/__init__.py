@@ -1,1 +1,1 @@
-"""The pages for people, their roles and their tokens."""
+"""The People and Account pages: members' roles, tokens and authenticators."""

@@ -6,8 +6,7 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 
-from console.signin import logins, totp
-from console.staff import tokens
+from console.signin import logins, tokens, totp
 from runner import staffing
 from runner.errors import Conflict, Forbidden, Invalid
 from runner.models import Member

@@ -4,10 +4,10 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console.guards import problems
-from console.pages.access import Request, page
-from console.signin import logins, sessions, totp
-from console.staff import accounts, tokens
+from console import problems
+from console.signin import logins, sessions, tokens, totp
+from console.signin.access import Request, page
+from console.staff import accounts
 from runner import people
 from runner.errors import Conflict, Forbidden, Invalid, Missing, SignoffError
 from runner.models import Member

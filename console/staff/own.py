@@ -5,11 +5,11 @@ from django.contrib.auth import update_session_auth_hash
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console.guards import problems
-from console.pages.access import Request, page
-from console.signin import identities, logins, sessions, totp
+from console import problems
+from console.signin import identities, logins, sessions, tokens, totp
+from console.signin.access import Request, page
 from console.signin.settings import SHORTEST_PASSWORD
-from console.staff import accounts, tokens
+from console.staff import accounts
 from runner.errors import Conflict, Invalid, SignoffError
 
 

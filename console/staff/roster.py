@@ -7,10 +7,10 @@ from django.db.models import Count, Exists, OuterRef
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
+from console import problems
 from console.demo import logins
-from console.guards import problems
-from console.pages.access import Request, page
 from console.signin import identities, totp
+from console.signin.access import Request, page
 from console.signin.settings import SHORTEST_PASSWORD
 from console.staff import accounts
 from runner import people, staffing

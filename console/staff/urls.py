@@ -1,6 +1,6 @@
 from django.urls import path
 
-from console.staff import member, own, roster
+from console.staff import device, member, own, roster
 
 urlpatterns = [
     path("people", roster.show, name="people"),
@@ -16,6 +16,8 @@ urlpatterns = [
     path("account", own.show, name="account"),
     path("account/password", own.change_password, name="account_password"),
     path("account/email", own.confirm_email, name="confirm_email"),
+    path("account/totp", device.set_up, name="set_up_totp"),
+    path("account/totp/change", device.change, name="change_totp"),
     path("account/tokens", own.issue_token, name="account_tokens"),
     path("account/tokens/revoke", own.revoke_token, name="revoke_account_token"),
 ]

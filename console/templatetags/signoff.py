@@ -131,13 +131,6 @@ def time_left(deadline: datetime) -> SafeString:
 
 
 @register.filter
-def duration(milliseconds: float) -> str:
-    if milliseconds < 0.5:
-        return ""
-    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.1f} s"
-
-
-@register.filter
 def pretty(value: Any) -> str:
     text = storable(json.dumps(value, indent=2, ensure_ascii=False))
     return text if len(text) <= LONGEST_JSON else f"{text[:LONGEST_JSON]}\n… the API has the rest."

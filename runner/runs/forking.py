@@ -6,7 +6,7 @@ from uuid import UUID
 from django.core.exceptions import ValidationError
 
 from runner import audit, people, registry
-from runner.errors import Conflict, Forbidden, Invalid, Missing
+from runner.errors import Conflict, Invalid, Missing
 from runner.graph.exceptions import GraphError
 from runner.models import Member, Run
 from runner.store import checkpoints, clock, moves, wakeups
@@ -26,8 +26,7 @@ def fork(
         member = None
     if member is None:
         raise Missing("There is no such run.")
-    if not member.oversees:
-        raise Forbidden("Only operators and admins can fork a run.")
+    people.require_oversight(member, "fork a run")
     with moves.locked(origin.pk) as origin:  # or an erasure could miss the copy that is being made
         run = _copy(origin, member, step, state or {})
         audit.record(run.tenant_id, "run.forked", by=member, run=origin, step=run.fork_step, fork=str(run.pk))

@@ -1,3 +1,5 @@
+"""Driving one graph's runs in the test's own process, with stubs, staged crashes and a clock that can be moved."""
+
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager

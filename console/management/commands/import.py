@@ -4,8 +4,8 @@ from django.core.management import CommandParser
 from django.template.defaultfilters import pluralize
 
 from console.imports import targets
-from console.imports.terminal import FileCommand, listed
 from console.management.base import find_member
+from console.management.importing import FileCommand, listed
 from runner import people, registry
 from runner.errors import Invalid
 

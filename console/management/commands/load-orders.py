@@ -3,7 +3,7 @@ from typing import Any
 from django.template.defaultfilters import pluralize
 
 from console.imports import targets
-from console.imports.terminal import FileCommand, listed
+from console.management.importing import FileCommand, listed
 from runner import people
 from runner.errors import Invalid
 

@@ -11,6 +11,7 @@ from runner.errors import Conflict, Invalid
 from runner.models import Call, Run, Tenant
 from runner.models.call import UNSETTLED
 from runner.models.run import UNFINISHED, Status
+from runner.staffing import COMMAND_LINE
 from runner.workflows.refund.graph import graph
 from runner.workflows.refund.models import ProviderChoice
 from runner.workflows.refund.payments import issue_refund, look_up_payment
@@ -49,7 +50,7 @@ class Command(SignoffCommand):
             choice.webhook_secret_env = secret_env or choice.webhook_secret_env
             choice.save()
             if _described(choice) != was:
-                audit.record(tenant.pk, "provider.changed", by="command line", run=None, **_described(choice), was=was)
+                audit.record(tenant.pk, "provider.changed", by=COMMAND_LINE, run=None, **_described(choice), was=was)
             if is_other:
                 # A new run's foreign key waits for this lock, so none can start between the check and the commit.
                 # So might that of the audit chain's holder, which is why the chain was taken first.

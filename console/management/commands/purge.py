@@ -7,6 +7,7 @@ from runner import erasure, people
 from runner.erasure import retention
 from runner.errors import Invalid
 from runner.models import Tenant
+from runner.staffing import COMMAND_LINE
 
 
 class Command(SignoffCommand):
@@ -27,9 +28,9 @@ class Command(SignoffCommand):
         if tenant is None:
             raise Invalid("--run and --thread need --tenant.")
         if thread is None:
-            erased = erasure.erase_run(run, tenant=tenant, by="command line")
+            erased = erasure.erase_run(run, tenant=tenant, by=COMMAND_LINE)
         else:
-            erased = erasure.erase_thread(thread, tenant=tenant, by="command line")
+            erased = erasure.erase_thread(thread, tenant=tenant, by=COMMAND_LINE)
         self.stdout.write(f"Erased {_runs(len(erased))}." if erased else "That was already erased.")
 
     def _purge(self, tenants: list[Tenant]) -> None:

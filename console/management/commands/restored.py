@@ -8,7 +8,7 @@ from django.db import transaction
 from console.management.base import SignoffCommand, printable
 from console.models import Token
 from console.operating import reconciling
-from console.staff import tokens
+from console.signin import tokens
 from runner import people
 from runner.errors import Conflict, Invalid
 from runner.models import Run, Tenant

@@ -8,6 +8,7 @@ from console.templatetags.signoff import total
 from runner import people, switches
 from runner.errors import Invalid
 from runner.models import Tenant
+from runner.staffing import COMMAND_LINE
 
 
 class Command(SignoffCommand):
@@ -30,10 +31,10 @@ class Command(SignoffCommand):
         if options["dry_run"]:
             return
         if options["position"] == "on":
-            count = switches.turn_on(tenant, target, by="command line", reason=options["reason"])
+            count = switches.turn_on(tenant, target, by=COMMAND_LINE, reason=options["reason"])
             self.stdout.write(f"{target} is on. Runs being released: {count:,}")
             return
-        switches.turn_off(tenant, target, by="command line", reason=options["reason"])
+        switches.turn_off(tenant, target, by=COMMAND_LINE, reason=options["reason"])
         self.stdout.write(f"{target} is off.")
         for call in switches.impact(tenant.pk, target).under_way:
             self.stdout.write(f"Already under way: {call.tool}, key {call.key}, run {call.run_id}")

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from console.management.base import SignoffCommand, find_member
-from console.staff import tokens
+from console.signin import tokens
 from runner.staffing import COMMAND_LINE
 
 

@@ -1,3 +1,5 @@
+"""Handing spans to the OTLP exporter."""
+
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache

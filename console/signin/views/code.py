@@ -7,8 +7,8 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
 
-from console.pages.access import public
 from console.signin import lockout, logins, sessions, totp
+from console.signin.access import public
 
 
 @public("GET", "POST")

@@ -4,8 +4,8 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from console.pages.access import public
 from console.signin import logins, resets
+from console.signin.access import public
 from console.signin.settings import SHORTEST_PASSWORD
 from runner.errors import Conflict, Invalid
 

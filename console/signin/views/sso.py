@@ -13,9 +13,9 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 from django.utils.crypto import constant_time_compare
 
-from console.guards import problems
-from console.pages.access import public
+from console import problems
 from console.signin import identities, sessions
+from console.signin.access import public
 from console.signin.settings import Provider
 from runner.errors import Forbidden, Missing, SignoffError
 

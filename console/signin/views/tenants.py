@@ -3,8 +3,8 @@
 from django.http import HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
 
-from console.pages.access import Request, page
 from console.signin import sessions, tenancy
+from console.signin.access import Request, page
 
 
 @page("GET", "POST", before_totp=True)

@@ -50,8 +50,8 @@ class Bridge:
         """Run `agent` to its end. A halt never enters it: it is cancelled, and the halt is raised once it is over."""
         halt: BaseException | None = None
         with making_current(None):
-            task = asyncio.run_coroutine_threadsafe(_start(agent), self._loop).result()
-        self._loop.call_soon_threadsafe(task.add_done_callback, lambda _: self._asks.put(None))
+            running = asyncio.run_coroutine_threadsafe(_start(agent), self._loop).result()
+        self._loop.call_soon_threadsafe(running.add_done_callback, lambda _: self._asks.put(None))
         while asked := self._asks.get():
             ask, answer = asked
             if halt is None and answer.set_running_or_notify_cancel():
@@ -62,12 +62,12 @@ class Bridge:
                 except BaseException as error:
                     halt = error
             if halt:
-                self._loop.call_soon_threadsafe(task.cancel)
+                self._loop.call_soon_threadsafe(running.cancel)
         if halt:
             with suppress(BaseException):
-                task.result()  # or asyncio would log what the unwinding raised
+                running.result()  # or asyncio would log what the unwinding raised
             raise halt
-        return task.result()()
+        return running.result()()
 
     async def ask(self, ask: Callable[[Context], T]) -> T:
         answer: Future[T] = Future()
@@ -79,7 +79,7 @@ class Bridge:
         context = copy_context()
 
         def on_the_loop(call: Call, args: dict[str, Any]) -> Any:
-            # A task of its own: an effect that outlasts its turn still reports what it came to.
+            # Apart from the agent: an effect that outlasts its turn still reports what it came to.
             own = context.copy()
             own.run(_call.set, call)
             return own.run(asyncio.run_coroutine_threadsafe, _caught(work(call, args)), self._loop).result()()
@@ -129,5 +129,5 @@ def _event_loop() -> asyncio.AbstractEventLoop:
 
 def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
     while True:
-        with suppress(SystemExit):  # from a task that an agent started
+        with suppress(SystemExit):  # from a coroutine that an agent started
             loop.run_forever()

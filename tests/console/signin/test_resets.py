@@ -7,7 +7,7 @@ from django.contrib.auth.tokens import default_token_generator
 from django.core.management import call_command
 from django.test import Client
 
-from console.staff import tokens
+from console.signin import tokens
 from runner import people
 from runner.models import AuditEntry
 from runner.staffing import COMMAND_LINE

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from django.test import Client
 
-from console.staff import tokens
+from console.signin import tokens
 from runner import delegations
 from runner.models import AuditEntry
 from runner.store import clock

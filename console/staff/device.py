@@ -9,8 +9,8 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console.pages.access import Request, page
 from console.signin import sealing, sessions, totp
+from console.signin.access import Request, page
 from console.staff import own
 from runner.errors import Conflict, Invalid
 

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
-from console.guards import problems
+from console import problems
 from console.signin import sessions, tenancy
 from runner import delegations
 from runner.delegations import Authority

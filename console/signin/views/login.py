@@ -1,18 +1,18 @@
+"""The first step of signing in."""
+
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.views import LoginView
 from django.http import HttpResponse
-from django.shortcuts import redirect
 
 from console.demo import logins
-from console.pages.access import Request, page
 from console.signin import identities, sessions
 
 
 class Login(LoginView):
-    template_name = "login.html"
+    template_name = "signin/login.html"
 
     def form_valid(self, form: AuthenticationForm) -> HttpResponse:
         response = super().form_valid(form)
@@ -23,10 +23,3 @@ class Login(LoginView):
         provider = identities.configured()
         demo = {"people": logins.PEOPLE, "password": logins.PASSWORD} if settings.SIGNOFF_DEMO else None
         return super().get_context_data(demo=demo, sso=provider and provider.name, **kwargs)
-
-
-@page("GET")
-def home(request: Request) -> HttpResponse:
-    if request.authority.roles:
-        return redirect("inbox")
-    return redirect("attention" if "operator" in request.member.role_names else "runs")
