@@ -71,7 +71,7 @@ def _new(name: str, payload: object, key: str | None) -> Signal:
     except GraphError as error:
         raise Invalid(str(error)) from None
     text = encoding.dumps(encoding.loosely(payload))
-    if len(text) > MOST_BYTES:
-        raise TooLarge(f"The payload is {len(text):,} bytes, and the limit is {MOST_BYTES:,}.")
+    if (size := len(text.encode())) > MOST_BYTES:
+        raise TooLarge(f"The payload is {size:,} bytes, and the limit is {MOST_BYTES:,}.")
     stored = json.loads(text)
     return Signal(name=name, key=checked_name("key", key), payload=stored, digest=encoding.digest(stored))

@@ -163,6 +163,7 @@ def test_bad_signals_and_senders_are_refused(cast):
     for error, name, payload, by in [
         (Invalid, "two words", None, None),
         (TooLarge, "other", "x" * 1_000_001, None),
+        (TooLarge, "other", "é" * 500_001, None),
         (Missing, "other", None, harness.member("requester")),
         (Missing, "other", None, cast.otto),
         (Forbidden, "other", None, harness.member("admin")),
