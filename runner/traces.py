@@ -33,10 +33,6 @@ class Item:
     ended_at: datetime
     detail: dict[str, Any]
 
-    @property
-    def milliseconds(self) -> float:
-        return (self.ended_at - self.started_at).total_seconds() * 1000
-
 
 @dataclass(frozen=True)
 class ShownCall:

@@ -47,7 +47,7 @@ def start(
     reads = [*people.reads(by), _keyed.request(home.pk, key, graph.name)] if key and isinstance(by, Member) else []
     with ahead.reading(reads):
         run.requester = None if by is None else requester(home, by)
-        run.on_behalf_of = None if on_behalf_of is None else _principal(home, on_behalf_of)
+        run.on_behalf_of = None if on_behalf_of is None else _asked_for(home, on_behalf_of)
         if earlier := _earlier(run):
             return earlier
     try:
@@ -134,7 +134,7 @@ def requester(tenant: Tenant, by: people.Person) -> Member:
     return member
 
 
-def _principal(tenant: Tenant, person: people.Person) -> Member:
+def _asked_for(tenant: Tenant, person: people.Person) -> Member:
     member = people.find_member(tenant.pk, person)
     if member is None:
         raise Invalid(f"on_behalf_of: {person} is not a member of {tenant}.")

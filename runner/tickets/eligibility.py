@@ -73,5 +73,5 @@ def awaits(who: Authority, *, despite_claims: bool = False) -> Q:
     )
 
 
-def spoken(role: str) -> str:
-    return role.replace("_", " ")
+def spoken(name: str) -> str:
+    return name.replace("_", " ")
