@@ -9,13 +9,13 @@ from runner.engine import versions
 from runner.graph.tools import find_tool
 from runner.models import Call, Run, Tenant
 from runner.models.call import Kind
-from runner.models.run import UNFINISHED, Status
+from runner.models.run import MAY_GO_ON
 from runner.store import checkpoints
 
 
 def stranded(tenant: Tenant | None = None) -> Iterator[tuple[Run, str]]:
     """Each with the reason. A failed run counts as open, since it may be resumed."""
-    runs = Run.objects.filter(Q(tenant=tenant) if tenant else Q(), status__in=[*UNFINISHED, Status.FAILED])
+    runs = Run.objects.filter(Q(tenant=tenant) if tenant else Q(), status__in=MAY_GO_ON)
     for run in runs.filter(erased_at=None).select_related("tenant").order_by("pk").iterator():
         if reason := _obstacle(run):
             yield run, reason

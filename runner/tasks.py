@@ -86,7 +86,7 @@ class Sweeping(threading.Thread):
             threading.Thread(target=self._repeat, args=[doing, work], daemon=True).start()
         self._beat_at = 0.0
         self._repeat("sweep", self._sweep)
-        _surviving("sign off", Worker.objects.filter(name=self.worker_name).delete)
+        _surviving("withdraw the heartbeat", Worker.objects.filter(name=self.worker_name).delete)
         connections.close_all()
 
     def _repeat(self, doing: str, work: Callable[[], bool]) -> None:

@@ -11,11 +11,10 @@ from console.notifications.models import Letter
 from runner.engine.versions import ALIVE
 from runner.models import Call, Run, Tenant, Ticket, Worker
 from runner.models.call import UNSETTLED, CallStatus, Kind
-from runner.models.run import UNFINISHED, Status
+from runner.models.run import MAY_GO_ON, UNFINISHED, Status
 from runner.models.ticket import TicketStatus
 from runner.store import clock
 
-UNENDED = [*UNFINISHED, Status.FAILED]  # a failed run may yet be resumed
 LETTERS_SINCE = timedelta(days=7)
 
 
@@ -77,7 +76,7 @@ def unpaid(scope: Q) -> list[Unpaid]:
         *spent.values_list(*columns),
     ):
         is_unknown = call_status in UNSETTLED  # even of a cancelled run
-        if amount is not None and (is_unknown or run_status in UNENDED):
+        if amount is not None and (is_unknown or run_status in MAY_GO_ON):
             *_, count, total, unknown = found.get((tenant, currency), (0, Decimal(), Decimal()))
             found[tenant, currency] = Unpaid(tenant, currency, count + 1, total + amount, unknown + amount * is_unknown)
     return sorted(found.values())

@@ -10,7 +10,7 @@ from django.db.models.expressions import RawSQL
 from runner import people
 from runner.delegations import Authority
 from runner.models import Delegation, Member, Run, Ticket
-from runner.models.run import UNFINISHED, Status
+from runner.models.run import MAY_GO_ON
 from runner.models.ticket import TERMS, TicketStatus
 from runner.store import clock
 
@@ -57,7 +57,7 @@ def _asked_by(everyone: Collection[Authority], waiting: QuerySet[Ticket]) -> Ite
     """Who asked matters only if they could otherwise sign."""
     persons = {person for who in everyone for person in who.persons}
     theirs = Run.objects.filter(Q(requester_id__in=persons) | Q(on_behalf_of_id__in=persons))
-    unended = theirs.filter(status__in=[*UNFINISHED, Status.FAILED])
+    unended = theirs.filter(status__in=MAY_GO_ON)
     yield from waiting.filter(run__in=unended).values(*TERMS, *ASKERS).distinct()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from runner.engine import failures, threads, visits
+from runner.engine import daemons, failures, visits
 from runner.engine.visits import Visit
 from runner.graph.builder import Graph
 from runner.models import Call
@@ -19,7 +19,7 @@ from runner.tickets import opening
 
 def visit_all(lease: Lease, graph: Graph[Any], point: Point, recorded: Sequence[Call]) -> list[Visit]:
     """The visits, in the order that the edges were declared."""
-    started = [threads.start(partial(_visit, lease, graph, point, node, recorded)) for node in point.position.nodes]
+    started = [daemons.start(partial(_visit, lease, graph, point, node, recorded)) for node in point.position.nodes]
     return [future.result() for future in started]
 
 

@@ -22,6 +22,11 @@ def dumps(value: Json) -> str:
         return _ENCODER.encode(value).encode("utf-8", "backslashreplace").decode()
 
 
+def size(value: Json) -> int:
+    """In bytes, as stored."""
+    return len(dumps(value).encode())
+
+
 def loads(text: str) -> Json:
     try:
         return from_json(text, cache_strings="keys")

@@ -33,6 +33,7 @@ class Status(models.TextChoices):
 
 MOVING = [Status.QUEUED, Status.RUNNING]
 UNFINISHED = [*MOVING, Status.WAITING, Status.HELD]
+MAY_GO_ON = [*UNFINISHED, Status.FAILED]  # a failed run may yet be resumed
 
 
 class Run(models.Model):

@@ -47,13 +47,13 @@ def after(
 ) -> tuple[Point, Checkpoint, TraceEntry]:
     """The next point, and the unsaved rows that store it."""
     changed = changes.between(last.state, state)
-    size = len(encoding.dumps(changed))
+    size = encoding.size(changed)
     if size > MOST_BYTES:
         raise TooLarge(f"One step changed {size:,} bytes of state, and the limit is {MOST_BYTES:,}.")
     unread, weigh_at, snapshot = last.unread + size + _ROW_BYTES, last.weigh_at, None
     if unread > weigh_at:
         # A state that only grows is as cheap to read from its changes, and never needs a snapshot.
-        weigh_at = max(_SNAPSHOT_AFTER_BYTES, 4 * len(encoding.dumps(state)))
+        weigh_at = max(_SNAPSHOT_AFTER_BYTES, 4 * encoding.size(state))
         if unread > weigh_at:
             unread, snapshot = 0, state
     point = Point(last.step + 1, state, position, unread, weigh_at, graph.version)
@@ -98,7 +98,7 @@ def rebuilt(run: Run, history: Sequence[tuple[Any, ...]], step: int) -> Point:
     unread = 0
     for _, changed, snapshot, *_ in history:
         if snapshot is None:
-            unread += len(encoding.dumps(changed)) + _ROW_BYTES
+            unread += encoding.size(changed) + _ROW_BYTES
             changes.apply(state, changed)
         else:
             state, unread = snapshot, 0

@@ -11,13 +11,11 @@ from runner import audit
 from runner.errors import Conflict, Invalid
 from runner.models import Switch, Tenant, Ticket, Vouched
 from runner.models.call import CallStatus
-from runner.models.run import UNFINISHED, Status
+from runner.models.run import MAY_GO_ON
 from runner.models.ticket import TicketStatus
 from runner.store import clock
 from runner.store.restores import HOLD
 from runner.switches import turning
-
-OPEN = [*UNFINISHED, Status.FAILED]  # a failed run may have been resumed since
 
 
 @transaction.atomic
@@ -37,7 +35,7 @@ def hold(tenant: Tenant, backup_at: datetime, *, by: str) -> int:
     )
     unsent = Q(spent_by=None) | Q(spent_by__status=CallStatus.PENDING)
     approvals = Ticket.objects.filter(unsent, tenant=tenant, status=TicketStatus.APPROVED, void="")
-    voided = approvals.filter(run__status__in=OPEN).update(void=reason)
+    voided = approvals.filter(run__status__in=MAY_GO_ON).update(void=reason)
     audit.record(tenant.pk, "restore.held", by=by, backup_at=backup_at.isoformat(), approvals_voided=voided)
     return voided
 

@@ -10,7 +10,7 @@ from runner import audit, people
 from runner.errors import Conflict, Invalid
 from runner.models import Call, Run, Tenant
 from runner.models.call import UNSETTLED
-from runner.models.run import UNFINISHED, Status
+from runner.models.run import MAY_GO_ON
 from runner.staffing import COMMAND_LINE
 from runner.workflows.refund.graph import graph
 from runner.workflows.refund.models import ProviderChoice
@@ -95,7 +95,7 @@ def _require_nothing_open(tenant: Tenant) -> None:
     """An approval of test money must not become real money, nor a resend go to another provider."""
     calls = Call.objects.filter(run=OuterRef("pk"), tool__in=[look_up_payment.name, issue_refund.name])
     refunds = Q(graph=graph.name) | Exists(calls)  # any graph may use these tools
-    runs = Run.objects.filter(refunds, tenant=tenant, status__in=[*UNFINISHED, Status.FAILED])
+    runs = Run.objects.filter(refunds, tenant=tenant, status__in=MAY_GO_ON)
     if run := runs.order_by("pk").first():
         raise Conflict(
             f"The provider cannot change while refund runs are unfinished or can be resumed: {tenant} has "

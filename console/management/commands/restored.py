@@ -12,6 +12,7 @@ from console.signin import tokens
 from runner import people
 from runner.errors import Conflict, Invalid
 from runner.models import Run, Tenant
+from runner.models.run import MAY_GO_ON
 from runner.staffing import COMMAND_LINE
 from runner.switches import restoring
 
@@ -64,7 +65,7 @@ class Command(SignoffCommand):
                 "Load those orders with `signoff load-orders`, then release."
             )
         restoring.release(tenant, findings.vouched, by=COMMAND_LINE)
-        others = Run.objects.filter(tenant=tenant, status__in=restoring.OPEN, vouched=None).count()
+        others = Run.objects.filter(tenant=tenant, status__in=MAY_GO_ON, vouched=None).count()
         self.stdout.write(
             f"{tenant}: released. Open runs that go on as usual: {len(findings.vouched):,}. "
             f"Open runs whose effects will be looked up or put to an operator: {others:,}."

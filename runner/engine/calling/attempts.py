@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from runner.engine import threads
+from runner.engine import daemons
 from runner.graph import actions
 from runner.graph.actions import Action, collecting_effects
 from runner.graph.context import making_current
@@ -50,7 +50,7 @@ def make(
     the outcome is `TimedOut` and `if_late` gets the real one when it comes."""
     tool, since = action.tool, clock.now()
     chosen = function or (swap(tool) if (swap := substitute.get()) else tool.function)
-    future = threads.start(lambda: _call(chosen, action, call, since, last_check))
+    future = daemons.start(lambda: _call(chosen, action, call, since, last_check))
     try:
         return future.result(tool.timeout.total_seconds())
     except TimeoutError:

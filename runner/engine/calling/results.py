@@ -41,7 +41,7 @@ def stored(tool: Tool[..., Any], value: object) -> Json:
 
 
 def sized(result: Json) -> Json:
-    if (size := len(encoding.dumps(result))) > MOST_BYTES:
+    if (size := encoding.size(result)) > MOST_BYTES:
         raise TooLarge(f"{TOO_LARGE}: it has {size:,} bytes, and the limit is {MOST_BYTES:,}.")
     return result
 

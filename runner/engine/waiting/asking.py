@@ -72,6 +72,6 @@ def _needs_a_person(lease: Lease, call: Call, action: Action[Any]) -> bool:
 
 def _stored(facts: Mapping[str, object]) -> dict[str, Any]:
     stored = {str(name): encoding.loosely(value) for name, value in facts.items()}
-    if (size := len(encoding.dumps(stored))) > MOST_FACT_BYTES:
+    if (size := encoding.size(stored)) > MOST_FACT_BYTES:
         raise TooLarge(f"The facts for the reviewer are {size:,} bytes, and the limit is {MOST_FACT_BYTES:,}.")
     return stored

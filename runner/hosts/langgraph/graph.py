@@ -13,7 +13,7 @@ from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
 from runner import registry
-from runner.engine import failures, stops, switching, threads
+from runner.engine import daemons, failures, stops, switching
 from runner.engine.hosting import Hosted
 from runner.errors import kind_of
 from runner.graph.exceptions import GraphError
@@ -130,7 +130,7 @@ def host(
 
 def _recall(run: Run) -> Mask:
     """Not in the thread that is logging, which may be one of LangGraph's and would keep the connection."""
-    return threads.start(partial(history.mask_of, run)).result()
+    return daemons.start(partial(history.mask_of, run)).result()
 
 
 def _guarded(compiled: Compiled, node: Any) -> Guard:

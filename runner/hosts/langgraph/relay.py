@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from django.db import connections
 
-from runner.engine import threads
+from runner.engine import daemons
 from runner.store.sql import pooling
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class Relay:
 
     def call(self, work: Callable[[], T]) -> T:
         """For work that may be slow, such as a tool, and must not hold up the other branches."""
-        return self.submit(partial(threads.start, work)).result().result()
+        return self.submit(partial(daemons.start, work)).result().result()
 
     def _stop(self) -> None:
         with self._mutex:

@@ -23,6 +23,7 @@ FRESH: Update = {
     "policy": None,
     "flags": [],
     "draft": None,
+    "revisions": [],
     "receipt": None,
     "polls": 0,
     "emailed": False,
@@ -123,7 +124,8 @@ def _refund(state: Refund) -> Action[Receipt]:
 def _answered(state: Refund, decision: Decision) -> Update:
     update: Update = {"outcome": decision.outcome, "amount": decision.action.args["amount"]}
     if decision.outcome == "changes_requested" and state.draft:
-        update["revisions"] = [Revision(draft=state.draft.text, by=decision.by, comment=decision.comment)]
+        sent_back = Revision(draft=state.draft.text, by=decision.by, comment=decision.comment)
+        update["revisions"] = [*state.revisions, sent_back]
     elif not decision:
         update["explanation"] = decision.comment
     return update

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
-from runner import Sensitive, append, money
+from runner import Sensitive, money
 
 
 def _printable(text: str) -> str:
@@ -109,7 +109,7 @@ class Refund(Request):
     policy: Policy | None = None
     flags: list[str] = []
     draft: Draft | None = None
-    revisions: Annotated[list[Revision], append] = []
+    revisions: list[Revision] = []
     outcome: str = ""  # of the last node that had a choice to make
     explanation: str = ""  # of an outcome that is not a payment
     receipt: Receipt | None = None

@@ -18,3 +18,7 @@ def test_a_value_comes_back_exactly_from_plain_json_that_any_column_can_hold(val
     text = encoding.dumps(value)
     assert b"\0" not in text.encode()
     assert repr(encoding.loads(text)) == repr(json.loads(text)) == repr(value)
+
+
+def test_a_size_is_in_bytes_and_not_characters():
+    assert encoding.size("€€") == 8

@@ -168,3 +168,13 @@ def test_each_refund_that_an_operator_recorded_is_followed_by_itself(monkeypatch
 def test_refunds_made_outside_signoff_count_towards_two_signers(monkeypatch):
     monkeypatch.setattr(Sandbox, "balance", lambda self, order: Balance(order.amount, Decimal(900), Decimal(900)))
     assert open_ticket(ask("100", "big")).signers == 2
+
+
+def test_a_thread_s_next_refund_does_not_answer_the_last_one_s_reviewer(cast):
+    add_order()
+    first = ask("1", thread="chat")
+    for comment in ("Shorter.", "Kinder."):
+        decide(first, decision="request_changes", comment=comment)
+    assert [revision["comment"] for revision in open_ticket(first).facts["revisions"]] == ["Shorter.", "Kinder."]
+    decide(first)
+    assert open_ticket(ask("2", thread="chat")).facts["revisions"] == []

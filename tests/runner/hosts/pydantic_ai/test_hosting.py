@@ -16,7 +16,7 @@ from pydantic_ai.models.test import TestModel as Sampler
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from runner import Budget, GraphError, Rule, Sensitive, at_most, engine, runs, traces
-from runner.engine import threads
+from runner.engine import daemons
 from runner.hosts.pydantic_ai import as_effect, as_observation, current_call, host
 from runner.models import Run
 from runner.store.sql import pooling
@@ -190,7 +190,7 @@ def test_runs_in_several_threads_share_the_agent_and_each_keeps_its_own_call(ser
 
     harness = Harness(host(agent, name="support", role="finance"))
     begun = [harness.start({"prompt": "Go."}) for _ in range(4)]
-    for advancing in [threads.start(partial(engine.advance, run.id)) for run in begun]:
+    for advancing in [daemons.start(partial(engine.advance, run.id)) for run in begun]:
         advancing.result(90)
     harness.drain()
     assert [run.row.calls.get(tool="meet").result for run in begun] == [str(run.id) for run in begun]
