@@ -25,6 +25,7 @@ def prepare(is_doomed):
         import_module(module)
     from console.management.base import SignoffCommand
     from runner import registry
+    from runner.engine import driver
     from runner.workflows.refund.mail import email_customer
     from runner.workflows.refund.payments import issue_refund
     from tests.durability import probes
@@ -33,6 +34,7 @@ def prepare(is_doomed):
     if is_doomed:  # killed at each boundary of a run, so born some sixty times
         rehearse()
         settings.SIGNOFF_CHORES = []  # each would open a connection, and they are no part of a run
+        driver.SLICE_SECONDS = 600  # on a slow machine a hand-over would add commits, and shift the one to die at
     kind = os.environ.get("PROVIDER_KIND", "keys")
     if kind != "keys":
         issue_refund.key_lifetime = None
