@@ -9,7 +9,7 @@ from runner import money, runs
 from runner.errors import Conflict
 from runner.models import Call, Run, Tenant
 from runner.models.call import Kind
-from runner.switches.restoring import OPEN
+from runner.models.run import MAY_GO_ON
 from runner.workflows.refund import lost
 from runner.workflows.refund.graph import graph
 
@@ -33,7 +33,7 @@ def reconcile(tenant: Tenant) -> Findings:
         return Findings()
     # The customer's email follows the refund, so a run that had sent nothing, on an order that got none, did neither.
     sent = Call.objects.filter(run=OuterRef("pk"), kind=Kind.EFFECT, attempts__gt=0)
-    idle = Run.objects.filter(~Exists(sent), tenant=tenant, graph=graph.name, status__in=OPEN).exclude(order=None)
+    idle = Run.objects.filter(~Exists(sent), tenant=tenant, graph=graph.name, status__in=MAY_GO_ON).exclude(order=None)
     touched = {order.number for one in found for order in one.orders}
     return Findings(
         lines=[_tell(tenant, one) for one in found],
