@@ -9,7 +9,8 @@ import pytest
 from django.conf import settings
 from django.contrib.auth.models import User
 
-from runner import people, registry
+from runner import registry
+from runner.models import Member, Role, Tenant
 from runner.store import clock, wakeups
 from tests.support.migrated import Migrated
 from tests.support.product import ForkedProduct, Product
@@ -102,12 +103,20 @@ def _isolated(monkeypatch):
 
 @pytest.fixture
 def cast(db):
-    def member(name, tenant, roles):
-        return people.add_member(tenant, User.objects.create_user(name, f"{name}@example.com"), roles)[0]
-
-    members = {name: member(name, "shop", roles) for name, roles in CAST.items()}
-    stranger = member("stranger", "other", sorted({role for roles in CAST.values() for role in roles}))
-    return SimpleNamespace(**members, stranger=stranger)
+    """Made in bulk, since a thousand tests begin with it."""
+    shop, other = Tenant.objects.bulk_create([Tenant(slug="shop"), Tenant(slug="other")])
+    names = sorted({role for roles in CAST.values() for role in roles})
+    roles = Role.objects.bulk_create(Role(tenant=tenant, name=name) for tenant in (shop, other) for name in names)
+    held = {name: (shop, own) for name, own in CAST.items()} | {"stranger": (other, names)}
+    users = User.objects.bulk_create(User(username=name, email=f"{name}@example.com", password="!") for name in held)
+    members = Member.objects.bulk_create(Member(tenant=held[user.username][0], user=user) for user in users)
+    Member.roles.through.objects.bulk_create(
+        Member.roles.through(member=member, role=role)
+        for member in members
+        for role in roles
+        if role.tenant == member.tenant and role.name in held[member.name][1]
+    )
+    return SimpleNamespace(**{member.name: member for member in members})
 
 
 @pytest.fixture
