@@ -4,9 +4,10 @@ import hashlib
 from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import Any
+from uuid import UUID
 
 from django.db import connection, transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from runner.graph import actions
 from runner.graph.actions import Action, Related
@@ -14,9 +15,11 @@ from runner.graph.rules import Allow, Rule, Verdict
 from runner.graph.tools import Tool
 from runner.models import Call, Run, Ticket, TraceEntry
 from runner.models.call import UNSETTLED, CallStatus, Kind
+from runner.models.fields import storable
 from runner.models.run import Status
 from runner.models.ticket import TicketStatus
 from runner.store import trace
+from runner.store.sql.queries import compiled
 
 UNSPENT = Q(status=TicketStatus.APPROVED, spent_by__isnull=True, void="")
 
@@ -65,18 +68,15 @@ def lock_scopes(run: Run, wanted: Iterable[Action[Any]]) -> None:
 def _related(call: Call, tool: Tool[..., Any], scope: str, approval: Ticket | None) -> list[Related]:
     if not scope:
         return []
-    same = Q(tenant_id=call.tenant_id, tool=tool.name, scope=scope) & ~Q(scope="")
+    same = (call.tenant_id, tool.name, storable(scope), call.pk)
     # An action is its ticket until it is first sent, and its call from then on. The tickets are read first,
     # so that a reader who holds no lock may count an action twice but cannot miss it.
-    tickets = Ticket.objects.filter(same, Q(status=TicketStatus.OPEN) | UNSPENT).exclude(call_id=call.pk)
-    tickets = tickets.exclude(run__status__in=[Status.DONE, Status.CANCELLED])
     related = [
         Related("pending", tool.signature.load(ticket.args), ticket.run_id, str(ticket.call_id))
-        for ticket in tickets.order_by("id")
+        for ticket in _unsent(*same)
         if ticket != approval
     ]
-    sent = Call.objects.filter(same, kind=Kind.EFFECT, attempts__gt=0).exclude(pk=call.pk)
-    for other in sent.filter(status__in=[CallStatus.DONE, CallStatus.PENDING, *UNSETTLED]).order_by("created_at"):
+    for other in _sent(*same):
         args = tool.signature.load(other.args)
         if other.status == CallStatus.DONE:
             related.append(Related("performed", args, other.run_id, other.key))
@@ -85,3 +85,19 @@ def _related(call: Call, tool: Tool[..., Any], scope: str, approval: Ticket | No
                 Related("unknown" if other.status in UNSETTLED else "pending", args, other.run_id, other.key)
             )
     return related
+
+
+@compiled
+def _unsent(tenant_id: int, tool: str, scope: str, but_call: UUID) -> QuerySet[Ticket]:
+    live = Ticket.objects.filter(_same(tenant_id, tool, scope), Q(status=TicketStatus.OPEN) | UNSPENT)
+    return live.exclude(call_id=but_call).exclude(run__status__in=[Status.DONE, Status.CANCELLED]).order_by("id")
+
+
+@compiled
+def _sent(tenant_id: int, tool: str, scope: str, but_call: UUID) -> QuerySet[Call]:
+    sent = Call.objects.filter(_same(tenant_id, tool, scope), kind=Kind.EFFECT, attempts__gt=0).exclude(pk=but_call)
+    return sent.filter(status__in=[CallStatus.DONE, CallStatus.PENDING, *UNSETTLED]).order_by("created_at")
+
+
+def _same(tenant_id: int, tool: str, scope: str) -> Q:
+    return Q(tenant_id=tenant_id, tool=tool, scope=scope) & ~Q(scope="")  # as the partial indexes are written
