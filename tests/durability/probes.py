@@ -26,9 +26,10 @@ current_run = ContextVar("current_run", default=None)
 def boundary(label):
     if (run_id := current_run.get()) is None:
         return
+    at = time.time()  # first, since opening the log lets other threads run, and a freeze may come meanwhile
     log, doom = Path("passed", str(run_id)), Path("doom", str(run_id))
     with log.open("a") as file:
-        file.write(f"{time.time():.6f} {label}\n")
+        file.write(f"{at:.6f} {label}\n")
     if doom.exists() and int(doom.read_text()) == len(log.read_text().splitlines()):
         os.kill(os.getpid(), signal.SIGKILL)
     if label != "after commit" and label.startswith("after") and not (modules := Path("modules", label)).exists():
