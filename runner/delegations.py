@@ -72,6 +72,7 @@ def delegate(principal: Member, to: people.Person, *, starts_at: datetime, ends_
         raise Invalid("The period must end in the future, after it starts, and last at most a year.")
     if clash := principal.delegations_given.filter(starts_at__lt=ends_at, ends_at__gt=starts_at).first():
         raise Conflict(f"{clash.delegate} already stands in for you during that time. End that first.")
+    people.rely_on(principal, stand_in)
     made = Delegation.objects.create(principal=principal, delegate=stand_in, starts_at=starts_at, ends_at=ends_at)
     _record("delegation.created", made, principal)
     return made

@@ -7,11 +7,12 @@ from django.contrib.auth.base_user import AbstractBaseUser
 from django.db import transaction
 from django.db.models import F, QuerySet
 
-from runner.errors import Forbidden, Invalid, Missing
+from runner.errors import Conflict, Forbidden, Invalid, Missing
 from runner.graph.rules import BUILT_IN_ROLES, ROLE_NAME
 from runner.models import Call, Member, Role, Run, Tenant
 from runner.models.call import Kind
 from runner.models.fields import storable
+from runner.store import tenure
 from runner.store.sql.queries import compiled
 from runner.store.sql.statements import Request
 
@@ -49,6 +50,14 @@ def find_member(tenant_id: int, person: Person) -> Member | None:
         member.role_names = frozenset(filter(None, (vars(row)["role"] for row in rows)))
         return member
     return None
+
+
+def rely_on(*relied_on: Member) -> None:
+    """Before leaving something that a removal must undo. Either the removal waits and sees it, or this refuses."""
+    for member in relied_on:
+        current = find_member(member.tenant_id, member) if tenure.share(member.pk) else None
+        if current is None or member.signs_for - current.signs_for:
+            raise Conflict(f"{member.name}'s roles are being changed. Try again in a moment.", code="roles_changed")
 
 
 def reads(member: Member) -> list[Request | None]:

@@ -1,4 +1,7 @@
-"""Adding and removing members and roles. Locks are taken in this order: the tenant's turn, runs, the audit log."""
+"""Adding and removing members and roles.
+
+Locks are taken in this order: the tenant's turn, the member's tenure, runs, the audit log.
+"""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager

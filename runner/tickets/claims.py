@@ -16,6 +16,7 @@ def claim(ticket_id: UUID | str, *, by: people.Person, take_over: bool = False) 
         objection = eligibility.already_signed(list(ticket.signatures.all()), who)
         if objection := objection or (None if take_over else eligibility.claimed_by_another(ticket, who.member)):
             raise objection
+        people.rely_on(who.member)
         ticket.claimed_by, ticket.claimed_until = who.member, clock.now() + LASTS
         ticket.save(update_fields=["claimed_by", "claimed_until"])
         return ticket

@@ -53,6 +53,7 @@ def _approve(ticket: Ticket, who: Authority, comment: str, args: Mapping[str, ob
         signers = [signature.member.name for signature in signatures if signature.counts]
         closing.close(ticket, TicketStatus.APPROVED, by=who.member, comment=comment, signers=signers)
     else:
+        people.rely_on(who.member, *who.principals)
         terms.reserve(ticket, signatures)
         ticket.claimed_by = None  # the next signature must be someone else's
         ticket.save(update_fields=["reserved_for", "claimed_by"])

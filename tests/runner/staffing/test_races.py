@@ -1,9 +1,16 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
 
 import pytest
 from django.db import connection, transaction
 
-from runner import staffing
+from runner import delegations, staffing, tickets
+from runner.errors import Conflict
+from runner.models import Delegation, Signature, Ticket
+from runner.staffing import withdrawal
+from runner.store import clock, moves
+from runner.tickets import eligibility
 from tests.support.programs import eventually
 from tests.support.shop import add_order, ask, decide, open_ticket
 
@@ -40,6 +47,60 @@ def test_a_member_is_changed_while_their_signature_commits(transactional_db, cas
             eventually(someone_waits_for_a_lock)
         changed.result()
     assert [signature.counts for signature in open_ticket(run).signatures.all()] == [counts]
+
+
+def elsewhere(act):
+    """On another connection, to its end."""
+
+    def closing():
+        try:
+            return act()
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(closing).result()
+
+
+def delegate(principal, to):
+    delegations.delegate(principal, to, starts_at=clock.now(), ends_at=clock.now() + timedelta(days=1))
+
+
+ACTS = {
+    "sign": lambda cast: decide(ask("2000"), "fiona"),
+    "claim": lambda cast: tickets.claim(open_ticket(ask("2000")).pk, by="fiona"),
+    "stand in": lambda cast: delegate(cast.frank, "fiona"),
+    "lend": lambda cast: decide(ask("2000"), "otto"),
+}
+
+
+@pytest.mark.parametrize(("change", "act"), [("revoke", "sign"), *(("remove", act) for act in ACTS)])
+def test_nothing_that_is_new_during_a_removal_outlives_it(transactional_db, cast, monkeypatch, change, act):
+    add_order(amount="5000.00")
+    delegate(cast.fiona, "otto")
+    withdraw = withdrawal.withdraw
+
+    def withdraw_and_then_act(*args):
+        undone = withdraw(*args)
+        with suppress(Conflict):
+            elsewhere(lambda: ACTS[act](cast))
+        return undone
+
+    monkeypatch.setattr(withdrawal, "withdraw", withdraw_and_then_act)
+    CHANGES[change](cast)
+    assert not Signature.objects.filter(void="").exists()
+    assert not Ticket.objects.exclude(claimed_by=None).exists()
+    assert not Delegation.objects.filter(ends_at__gt=clock.now()).exists()
+
+
+def test_a_removal_commits_after_a_signer_s_roles_were_read(transactional_db, cast, monkeypatch):
+    add_order(amount="5000.00")
+    run = ask("2000")
+    monkeypatch.setattr(moves, "lock_all", lambda runs: None)  # as if the ticket had opened after it
+    monkeypatch.setattr(eligibility, "already_signed", lambda *_: elsewhere(lambda: CHANGES["revoke"](cast)) and None)
+    with suppress(Conflict):
+        decide(run, "fiona")
+    assert not Signature.objects.filter(void="").exists()
 
 
 def test_a_process_that_freezes_while_it_takes_a_role_away_holds_the_runs_only_for_a_lease(cast, settings):
