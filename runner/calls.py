@@ -1,5 +1,6 @@
-"""An operator's answer on a call in doubt."""
+"""What a run's calls came to, and an operator's answer on one in doubt."""
 
+from typing import Any
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
@@ -8,13 +9,20 @@ from runner import audit, people
 from runner.engine.calling import results
 from runner.errors import Conflict, Invalid, Missing
 from runner.graph.encoding import Json
-from runner.graph.tools import find_tool
+from runner.graph.tools import Tool, find_tool
 from runner.masking import history
 from runner.models import Call
-from runner.models.call import CallStatus
+from runner.models.call import CallStatus, Kind
 from runner.runs.operating import operating
 from runner.store import clock, moves, trace
 from runner.tickets import signing
+
+
+def results_of(tool: Tool[..., Any], run_id: UUID) -> list[Any]:
+    """What the run's finished calls of `tool` returned, oldest first."""
+    kinds = [Kind.OBSERVATION, Kind.EFFECT]
+    done = Call.objects.filter(run_id=run_id, kind__in=kinds, source=tool.source, status=CallStatus.DONE)
+    return [tool.signature.load_result(each) for each in done.order_by("created_at").values_list("result", flat=True)]
 
 
 def resolve(

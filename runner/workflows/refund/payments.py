@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from runner import Call, Refused, Report, effect, money, observation
+from runner import Call, Refused, Report, TryLater, calls, effect, money, observation
 from runner.workflows.refund import orders, policy, providers, settlements
 from runner.workflows.refund.models import Order
 from runner.workflows.refund.providers.base import Provider
@@ -38,7 +38,7 @@ def look_up_payment(call: Call, order: str) -> Payment | None:
 
 @effect(approval=policy.rule, scope="order", key_lifetime=timedelta(hours=24), retries=8, template="refund/ticket.html")
 def issue_refund(call: Call, order: str, amount: Annotated[Decimal, Field(gt=0)], currency: str) -> Receipt:
-    return _ask(call, order, lambda provider, payment: provider.refund(call, payment, amount))
+    return _ask(call, order, lambda provider, payment: _as_shown(call, provider).refund(call, payment, amount))
 
 
 @issue_refund.reconcile
@@ -71,6 +71,17 @@ def _order(call: Call, number: str) -> Order:
     if order is None:
         raise Refused(f"There is no order {number}.")
     return order
+
+
+def _as_shown(call: Call, provider: Provider) -> Provider:
+    """An approval of test money must not become real money, nor the reverse."""
+    for shown in filter(None, calls.results_of(look_up_payment, call.run_id)):
+        if shown.provider != provider.name:
+            raise Refused(f"The provider changed from {shown.provider} to {provider.name}. Ask for the refund again.")
+        if shown.is_test_money != provider.is_test_money:  # another worker, or this one once mended, has the right key
+            was, now = ("test", "live") if shown.is_test_money else ("live", "test")
+            raise TryLater(f"The payment was looked up with a {was} key, and this worker has a {now} key.")
+    return provider
 
 
 def _ask(call: Call, order: str, question: Callable[[Provider, Order], Receipt]) -> Receipt:

@@ -5,9 +5,12 @@ from django.core.management import call_command
 
 from runner import END, START, Graph, registry, runs
 from runner.errors import Conflict
-from runner.workflows.refund.payments import issue_refund
+from runner.workflows.refund import orders
+from runner.workflows.refund.payments import issue_refund, look_up_payment
+from runner.workflows.refund.providers.stripe import installation
 from runner.workflows.refund.state import Request
 from tests.support.fake_stripe import FakeStripe
+from tests.support.graphs import line
 from tests.support.shop import add_order, ask, decide, drain, open_ticket, paid
 
 
@@ -59,3 +62,29 @@ def test_an_approval_of_test_money_in_any_graph_holds_the_tenant_to_the_sandbox(
     assert open_ticket(run).tool == "issue_refund"
     with pytest.raises(Conflict, match=str(run.pk)):
         choose("stripe")
+
+
+@pytest.mark.parametrize(("first", "second"), [("sandbox", "stripe"), ("stripe", "sandbox")])
+def test_a_provider_that_is_chosen_during_a_run_s_first_look_up_does_not_pay(stripe, monkeypatch, first, second):
+    def pay(state, ctx):
+        payment = ctx.run(look_up_payment(order=state.order))
+        refund = issue_refund(order=state.order, amount=state.amount, currency=state.currency)
+        ctx.run(ctx.approve(refund, facts={"payment": payment}).action)
+
+    choose(first)
+    monkeypatch.setattr(orders, "keep_as_read", lambda *_: choose(second))
+    run = runs.start(line(pay, state=Request), {"order": "1001", "amount": "5", "currency": "GBP"}, tenant="shop")
+    drain()
+    assert open_ticket(run).facts["payment"]["provider"] == first
+    decide(run)
+    assert (paid(), stripe.refunds) == ([], [])
+    assert "Ask for the refund again" in run.error
+
+
+def test_an_approval_of_test_money_is_not_paid_once_the_key_is_live(stripe, monkeypatch):
+    choose("stripe")
+    run = ask("5")
+    assert open_ticket(run).facts["payment"]["is_test_money"]
+    monkeypatch.setattr(installation, "is_test_key", lambda key: False)
+    assert (decide(run).stop_reason, stripe.refunds) == ("retry", [])
+    assert "this worker has a live key" in run.calls.get(kind="effect").error

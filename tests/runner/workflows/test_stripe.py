@@ -12,7 +12,7 @@ from django.db import connection, connections
 from runner import runs
 from runner.models import Call
 from runner.workflows.refund import orders
-from runner.workflows.refund.providers.stripe import client, provider
+from runner.workflows.refund.providers.stripe import client, installation, provider
 from tests.support.fake_stripe import FakeStripe, error
 from tests.support.shop import add_order, ask, decide, drain, fresh, open_ticket, paid
 
@@ -331,6 +331,9 @@ def test_a_worker_without_the_sdk_says_what_to_install(monkeypatch):
 @pytest.mark.parametrize("key", ["sk_live_QZXWsecretWXZQ", "sk_live_QZXW\nsecretWXZQ"])
 def test_no_part_of_a_rejected_key_reaches_the_database_or_the_log(monkeypatch, caplog, wait, key):
     caplog.set_level(logging.DEBUG)
+    monkeypatch.setattr(
+        installation, "is_test_key", lambda key: False
+    )  # a change of mode would keep the key from being tried
     run = ask()
     monkeypatch.setenv("STRIPE_API_KEY", key)
     decide(run)
