@@ -5,6 +5,7 @@ from runner.models.call import CallStatus
 from runner.store import clock
 
 HOLD = "restore:effects"  # the switch that stops every effect of a tenant
+RESTORED = "The database was restored from a backup."  # why that switch is off, and unspent approvals are void
 WHY = (
     "The database was restored from a backup, and this run may have done this after the backup was taken. "
     "It has not been sent since. If a reviewer changed it then, it went under another key, so look for the action too."

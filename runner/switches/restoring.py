@@ -14,7 +14,7 @@ from runner.models.call import CallStatus
 from runner.models.run import MAY_GO_ON
 from runner.models.ticket import TicketStatus
 from runner.store import clock
-from runner.store.restores import HOLD
+from runner.store.restores import HOLD, RESTORED
 from runner.switches import turning
 
 
@@ -29,13 +29,12 @@ def hold(tenant: Tenant, backup_at: datetime, *, by: str) -> int:
     tenant.backup_at, tenant.restored_at, tenant.released_at = backup_at, now, None
     tenant.save(update_fields=["backup_at", "restored_at", "released_at"])
     Vouched.objects.filter(run__tenant=tenant).delete()
-    reason = "The database was restored from a backup."
     Switch.objects.update_or_create(
-        tenant=tenant, target=HOLD, defaults={"reason": reason, "set_by": by, "set_at": now}
+        tenant=tenant, target=HOLD, defaults={"reason": RESTORED, "set_by": by, "set_at": now}
     )
     unsent = Q(spent_by=None) | Q(spent_by__status=CallStatus.PENDING)
     approvals = Ticket.objects.filter(unsent, tenant=tenant, status=TicketStatus.APPROVED, void="")
-    voided = approvals.filter(run__status__in=MAY_GO_ON).update(void=reason)
+    voided = approvals.filter(run__status__in=MAY_GO_ON).update(void=RESTORED)
     audit.record(tenant.pk, "restore.held", by=by, backup_at=backup_at.isoformat(), approvals_voided=voided)
     return voided
 

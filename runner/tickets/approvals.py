@@ -12,7 +12,7 @@ from runner.models import Call, Run, Signature, Ticket
 from runner.models.call import CallStatus, Kind
 from runner.models.fields import storable
 from runner.models.ticket import TicketStatus
-from runner.store import clock
+from runner.store import clock, restores
 from runner.store.halts import TicketRequest
 from runner.store.sql import batch
 from runner.store.sql.queries import compiled
@@ -36,7 +36,8 @@ def clear(run: Run, call: Call, asked: Action[Any]) -> Cleared | TicketRequest |
     if approval is None and (refusal := _last_refusal(run, asked)):
         closing.answer(call, refusal)
         return None
-    action = asked.tool.restore(approval.args) if approval else asked
+    edited = None if approval else _edit_lost_to_restore(run, call, asked)
+    action = asked.tool.restore(signed.args) if (signed := approval or edited) else asked
     signatures = [one for one in _signatures(run.pk, call.pk) if one.ticket_id == approval.pk] if approval else []
     verdict = policy.evaluate(run, call, action, approval=approval)
     if isinstance(verdict, Deny):
@@ -44,6 +45,8 @@ def clear(run: Run, call: Call, asked: Action[Any]) -> Cleared | TicketRequest |
         void(approval, verdict.reason or "The rule denied the action when it was about to be performed.")
         closing.answer(call, {"outcome": "denied", "args": action.stored, "comment": verdict.reason})
         return None
+    if edited:
+        return TicketRequest(call, action, replaces=(edited, edited.void))
     if approval is None and (not isinstance(verdict, Allow) or escalation(run, action)):
         return TicketRequest(call, action)
     if approval and not isinstance(verdict, Allow):
@@ -119,6 +122,19 @@ def _signatures(run_id: UUID, call_id: UUID) -> QuerySet[Signature]:
     """On every approval that the call could spend."""
     usable = Q(ticket__spent_by=None) | Q(ticket__spent_by_id=call_id) | Q(ticket__call_id=call_id)
     return Signature.objects.filter(usable, ticket__run_id=run_id).order_by()
+
+
+def _edit_lost_to_restore(run: Run, call: Call, asked: Action[Any]) -> Ticket | None:
+    """A restore voids the signatures, but what is asked for again is still the reviewer's 80, not the node's 100."""
+    if run.tenant.restored_at is None:
+        return None
+    tickets = _covering(run.pk, asked.tool.name, asked.digest)
+    own = [ticket for ticket in tickets if call.pk in (ticket.call_id, ticket.spent_by_id)]
+    for last in (own or tickets)[-1:]:
+        is_for_call = bool(own) or (last.spent_by_id is None and last.call.kind == Kind.APPROVAL)
+        if is_for_call and last.void == restores.RESTORED and last.digest != asked.digest:
+            return last
+    return None
 
 
 def _last_refusal(run: Run, action: Action[Any]) -> Any:

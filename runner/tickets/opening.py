@@ -67,6 +67,8 @@ def _propose(ticket: Ticket, request: TicketRequest) -> Rule | None:
     batch.save(policy.entry(ticket.run, action, verdict, "opening"))
     if escalated and isinstance(verdict, Allow):
         verdict = terms.rule_of(escalated)
+    if request.replaces and isinstance(verdict, Allow):  # only a ticket can carry a reviewer's edit
+        verdict = terms.rule_of(request.replaces[0])
     if not isinstance(verdict, Rule):
         _answer_by_rule(request, verdict)
         return None

@@ -4,13 +4,13 @@ from datetime import timedelta
 
 import pytest
 
-from runner import Call, NotFound, TryLater, effect, people, switches
+from runner import Allow, Call, NotFound, Rule, TryLater, at_most, effect, people, switches
 from runner.errors import Invalid
 from runner.store import clock
 from runner.store.restores import HOLD
 from runner.switches import restoring
 from runner.testing import Harness
-from tests.support.graphs import doing, line, send_email, send_money
+from tests.support.graphs import amounts, doing, line, send_email, send_money
 
 pytestmark = pytest.mark.django_db
 
@@ -114,6 +114,45 @@ def test_an_approval_that_had_paid_nothing_is_asked_for_again():
     release(harness)
     harness.advance(timedelta(hours=2))
     assert (len(run.tickets), len(harness.calls(send_money))) == (1, 1)
+
+
+def approve_and_pay(state, ctx):
+    ctx.approve(send_money(100))
+    ctx.run(send_money(100))
+
+
+@pytest.mark.parametrize("node", [doing(lambda: send_money(100)), approve_and_pay])
+def test_a_lowered_approval_is_asked_for_again_as_lowered(node):
+    harness = Harness(line(node))
+    run = harness.start()
+    harness.drain()
+    harness.decide(args={"amount": 80})
+    for _ in range(2):
+        hold(harness)
+        release(harness, run)
+        assert ([ticket.args["amount"] for ticket in run.tickets], amounts(harness)) == (["80"], [])
+        harness.decide()
+    harness.drain()
+    assert (run.stop_reason, amounts(harness)) == ("success", [80])
+
+
+def test_a_lowered_approval_is_asked_for_again_even_if_the_rule_would_let_it_pass():
+    def rule(call, amount):
+        return Rule("finance", editable={"amount": at_most}) if amount > 90 else Allow()
+
+    @effect(approval=rule)
+    def tip(call: Call, amount: int) -> None: ...
+
+    harness = Harness(line(doing(lambda: tip(100))))
+    run = harness.start()
+    harness.drain()
+    harness.decide(args={"amount": 80})
+    hold(harness)
+    release(harness, run)
+    assert [ticket.args["amount"] for ticket in run.tickets] == [80]
+    harness.decide()
+    harness.drain()
+    assert amounts(harness, tip) == [80]
 
 
 def test_no_operator_s_switch_lifts_the_hold():
