@@ -13,7 +13,7 @@ from runner.models import Call
 from runner.models.run import Status
 from runner.store import checkpoints
 from runner.store.checkpoints import Point
-from runner.store.halts import HandOver, LeaseLost, Paused, Stopped, SwitchedOff
+from runner.store.halts import HandOver, Paused, Stopped, raise_weightiest
 from runner.store.leases import Lease
 
 
@@ -31,8 +31,7 @@ def take(lease: Lease, graph: Graph[Any], point: Point, recorded: Sequence[Call]
     else:
         visited = branches.visit_all(lease, graph, point, recorded)
     halts = [visit.halt for visit in visited if visit.halt]
-    for halt in (halt for kind in (LeaseLost, Stopped, SwitchedOff) for halt in halts if isinstance(halt, kind)):
-        raise halt
+    raise_weightiest(halts)
     if any(isinstance(halt, HandOver) for halt in halts):
         lease.release("handover")
         return None

@@ -20,6 +20,7 @@ from runner.store.leases import Lease
 from runner.tickets import opening
 
 _WEIGHTIEST_FIRST = ["human_interrupt", "signal", "retry", "timer"]
+_MOST_ERRORS = 5
 
 
 def park(lease: Lease, graph: Graph[Any], point: Point, pauses: Sequence[Paused]) -> bool:
@@ -72,10 +73,13 @@ def finish(lease: Lease, graph: Graph[Any], point: Point, rows: Sequence[models.
 
 def halt(lease: Lease, graph: Graph[Any], stop: Stopped) -> None:
     with lease.locked() as run:
-        _blame_calls(run, stop.error)
+        stops = [stop, *stop.siblings]
+        for each in stops:
+            _blame_calls(run, each.error)
         was_signed = run.tickets.filter(spent_by__ended_run=True).exists()  # what they approved has failed
         traceback = failures.traceback_of(stop.error)
-        moves.stop(run, stop.status, stop.reason, str(stop), for_signers=was_signed, traceback=traceback)
+        message = "\nIn another branch: ".join(list(dict.fromkeys(map(str, stops)))[:_MOST_ERRORS])
+        moves.stop(run, stop.status, stop.reason, message, for_signers=was_signed, traceback=traceback)
         if stop.status == Status.FAILED:
             evals.record(run, graph)
 

@@ -1,6 +1,6 @@
 """What unwinds a node. None is an `Exception`, so that a node's `except Exception` does not swallow it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,5 +61,14 @@ class Stopped(Halt):
     def __init__(self, status: str, reason: str, message: str, error: BaseException | None = None) -> None:
         super().__init__(message)
         self.error = error
+        self.siblings: Sequence[Stopped] = ()  # of the step's other branches
         self.status = status
         self.reason = reason
+
+
+def raise_weightiest(halts: Collection[Halt]) -> None:
+    """Of the halts of one step's branches, raise the one that ends this worker's turn, if any does."""
+    for halt in (halt for kind in (LeaseLost, Stopped, SwitchedOff) for halt in halts if isinstance(halt, kind)):
+        if isinstance(halt, Stopped):
+            halt.siblings = [other for other in halts if isinstance(other, Stopped) and other is not halt]
+        raise halt

@@ -27,7 +27,7 @@ from runner.models import Call
 from runner.models.call import CallStatus
 from runner.store import checkpoints, journal
 from runner.store.checkpoints import Point
-from runner.store.halts import HandOver, LeaseLost, Paused, Stopped, SwitchedOff
+from runner.store.halts import HandOver, LeaseLost, Paused, raise_weightiest
 from runner.store.leases import Lease
 
 if TYPE_CHECKING:
@@ -74,10 +74,7 @@ class Superstep:
             if self.saver.held and not (tally.halts or tally.refusals):
                 return self._commit(point, state)
             halts = tally.halts.values()
-            for halt in (
-                halt for kind in (LeaseLost, Stopped, SwitchedOff) for halt in halts if isinstance(halt, kind)
-            ):
-                raise halt
+            raise_weightiest(halts)
             if any(isinstance(halt, HandOver) for halt in halts):
                 self.lease.release("handover")
                 return None

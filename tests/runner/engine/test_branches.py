@@ -2,9 +2,9 @@ import threading
 
 import pytest
 
-from runner import END, START, End, Graph, runs
+from runner import END, START, End, Graph, Refused, runs
 from runner.testing import Harness
-from tests.support.graphs import Scratch, amounts, doing, send_money
+from tests.support.graphs import Scratch, amounts, ask_model, doing, send_email, send_money
 
 pytestmark = pytest.mark.django_db
 
@@ -62,6 +62,30 @@ def test_a_finished_branch_is_not_run_again_because_its_sibling_failed():
     runs.resume(run.id, by=harness.member("operator"))
     harness.drain()
     assert (run.state.log, visits) == (["a", 1, "join"], ["a"])
+
+
+def test_one_resume_tries_every_failed_branch_again():
+    refusals = [Refused("No mail."), Refused("No model.")]
+
+    def once_refused(call, **args):
+        if refusals:
+            raise refusals.pop(0)
+        return "done"
+
+    a, b = (
+        lambda state, ctx: {"log": [ctx.run(send_email("Hello"))]},
+        lambda state, ctx: {"log": [ctx.run(ask_model("Why?"))]},
+    )
+    harness = Harness(graph_of(FORK, a=a, b=b))
+    harness.stub(send_email, once_refused)
+    harness.stub(ask_model, once_refused)
+    run = harness.start()
+    harness.drain()
+    error = run.error
+    runs.resume(run.id, by=harness.member("operator"))
+    harness.drain()
+    assert run.state.log == ["done", "done", "join"]
+    assert ("No mail." in error, "No model." in error) == (True, True)
 
 
 @pytest.mark.parametrize("order", [[0, 1], [1, 0]])

@@ -330,3 +330,26 @@ def test_a_fork_is_refused():
 def test_what_cannot_be_hosted_is_refused_when_it_is_loaded(graph, advice):
     with pytest.raises(GraphError, match=advice):
         host(graph(), name="agent", role="finance")
+
+
+def test_one_resume_tries_every_failed_task_again():
+    refusals = [runner.Refused("No."), runner.Refused("No.")]
+
+    def once_refused(call, text):
+        if refusals:
+            raise refusals.pop()
+        return text
+
+    def first(state):
+        return {"log": [do(email("first"))]}
+
+    def second(state):
+        return {"log": [do(email("second"))]}
+
+    harness = Harness(host(side_by_side(first, second).compile(), name="agent", role="finance"))
+    harness.stub(email, once_refused)
+    run = harness.start({"topic": "tea"})
+    harness.drain()
+    runs.resume(run.id, by=harness.member("operator"))
+    harness.drain()
+    assert (run.stop_reason, len(harness.calls(email))) == ("success", 4)
