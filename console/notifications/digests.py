@@ -1,5 +1,6 @@
 """What a letter says. It is plain text, and its links only open pages."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -75,6 +76,11 @@ def for_channel(tenant: Tenant, notices: QuerySet[Notice]) -> Digest | None:
         for kind in (NoticeKind.ESCALATED, NoticeKind.EXPIRING, NoticeKind.OPENED)
     ]
     return _written(tenant, [Section(NoticeKind.ALERT, alerts.count(), problems), *sections])
+
+
+def without(body: str, path: str) -> str:
+    """A letter's text, less the words of each item that links to `path`."""
+    return re.sub(rf"(?m)^- .*(?=\n  .*{re.escape(path)}$)", "- Erased", body)
 
 
 def _open(tenant_id: int) -> QuerySet[Ticket]:

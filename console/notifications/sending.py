@@ -26,6 +26,7 @@ def send_due() -> bool:
     for letter in due:
         unchanged = Letter.objects.filter(pk=letter.pk, attempts=letter.attempts)
         if unchanged.update(attempts=letter.attempts + 1, due_at=clock.now() + TIME_TO_SEND):
+            letter.refresh_from_db(fields=["body"])  # an erasure may have changed it while the others were sent
             _attempt(letter)
     return len(due) == BATCH
 

@@ -8,7 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from console.notifications import chat, gathering, sending
 from console.notifications.models import Letter
-from runner import TryLater, runs, tickets
+from runner import TryLater, erasure, runs, tickets
 from runner.models import Notice, Signature, Ticket
 from runner.workflows.refund.payments import issue_refund
 from runner.workflows.refund.providers.sandbox import Sandbox
@@ -165,3 +165,27 @@ def test_a_signer_hears_when_the_provider_turns_their_refund_away_for_good(post,
     monkeypatch.setattr(issue_refund, "retries", 0)
     decide(ask())
     assert set(post()) == {"fiona", "otto"}
+
+
+def test_a_letter_that_is_being_retried_loses_only_what_it_said_of_an_erased_run(post, monkeypatch):
+    erased, kept = ask("11"), ask("22")
+    with monkeypatch.context() as broken:
+        broken.setattr(sending, "_send", lambda letter: 1 / 0)
+        post()
+    decide(erased, decision="reject", comment="No.")
+    erasure.erase_run(erased.pk, tenant="shop", by="command line")
+    body = post()["fiona"].body
+    assert ("£11" in body, body.count("Maya"), f"/tickets/{open_ticket(kept).pk}" in body) == (False, 1, True)
+
+
+def test_a_letter_that_is_next_in_a_batch_is_sent_as_an_erasure_left_it(post, monkeypatch):
+    run, send = ask("11"), sending._send
+
+    def send_and_erase(letter):
+        send(letter)
+        if run.tickets.filter(status="open").exists():
+            runs.cancel(run.pk, by="otto")
+            erasure.erase_run(run.pk, tenant="shop", by="command line")
+
+    monkeypatch.setattr(sending, "_send", send_and_erase)
+    assert ["Maya" in message.body for message in post().values()] == [True, False, False]
