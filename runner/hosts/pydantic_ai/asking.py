@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from decimal import Decimal
 from typing import Any
 
 from pydantic_ai import ModelMessage, ModelResponse, ModelSettings, RunContext
@@ -11,7 +10,7 @@ from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, UserError
 from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 
-from runner import Call, Refused, TryLater, observation
+from runner import Call, Refused, TryLater, observation, pricing
 from runner.graph.encoding import Json
 from runner.graph.exceptions import CallError
 from runner.hosts.pydantic_ai import stored
@@ -67,7 +66,7 @@ class JournalledModel(WrapperModel):
             except (ModelAPIError, UserError) as error:
                 failure = _in_our_own_words(error)
             else:
-                call.record(tokens=response.usage.total_tokens, cost=_cost(response))
+                call.record(tokens=response.usage.total_tokens, cost=pricing.cost_of(response))
                 return stored.of_messages([response])[0]
             # Raised out here, since the trace keeps an error's whole chain, and a provider's error may quote the key.
             raise failure
@@ -78,16 +77,6 @@ class JournalledModel(WrapperModel):
             raise ModelAPIError(self.model_name, str(error)) from error
         assert isinstance(response, ModelResponse)
         return response
-
-
-def _cost(response: ModelResponse) -> Decimal:
-    """In US dollars: what the provider reported, or else by the prices installed with Pydantic AI."""
-    if response.usage.cost is not None:
-        return response.usage.cost
-    try:
-        return response.cost().total_price
-    except (LookupError, ValueError, AssertionError):  # an unknown or unnamed model, or a reply that gave no usage
-        return Decimal(0)
 
 
 def _in_our_own_words(error: ModelAPIError | UserError) -> Exception:

@@ -3,17 +3,15 @@
 import asyncio
 from contextlib import suppress
 from datetime import timedelta
-from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from pydantic import BaseModel
 
-from runner import Call, Refused, TryLater, observation
+from runner import Call, Refused, TryLater, observation, pricing
 
 if TYPE_CHECKING:
-    from pydantic_ai import ModelResponse
     from pydantic_ai.models import Model
 
 SECONDS = 45.0
@@ -77,19 +75,9 @@ async def _ask(call: Call, model: "Model", instructions: str, prompt: str) -> Re
     # The client's own timeout is per read, so a server that drips bytes would outlast it.
     async with asyncio.timeout(SECONDS), model:
         response = await model_request(model, [request], model_settings={"max_tokens": MOST_TOKENS, "timeout": SECONDS})
-    call.record(tokens=response.usage.total_tokens, cost=_cost(response))
+    call.record(tokens=response.usage.total_tokens, cost=pricing.cost_of(response))
     text = _without_key(response.text or "", model).strip()
     return Reply(text=text[:LONGEST_REPLY], is_cut_off=response.finish_reason == "length")
-
-
-def _cost(response: "ModelResponse") -> Decimal:
-    """In US dollars: what the provider reported, or else by the prices installed with Pydantic AI."""
-    if response.usage.cost is not None:
-        return response.usage.cost
-    try:
-        return response.cost().total_price
-    except (LookupError, ValueError, AssertionError):  # an unknown or unnamed model, or a reply that gave no usage
-        return Decimal(0)
 
 
 def _without_key(text: str, model: "Model") -> str:
