@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import Prefetch
 
 from console.investigating import narration
+from console.pages import durations
 from runner.models import Run, Signature, Ticket, TraceEntry
 from runner.models.call import CallStatus, Kind
 from runner.models.run import Status
@@ -74,8 +75,8 @@ def answers(run: Run, marks: Landmarks, items: Mapping[int, Item], signed: list[
         "step": step,
         "nodes": " + ".join(position.get("nodes", ())),
         "calls": (journal.filter(ended_at__lte=pause.ended_at) if pause else journal).count(),
-        "waited": pause and resume and narration.span(resume.ended_at - pause.ended_at),
-        "took": narration.span((end.ended_at if end else clock.now()) - run.created_at),
+        "waited": pause and resume and durations.measured(resume.ended_at - pause.ended_at),
+        "took": durations.measured((end.ended_at if end else clock.now()) - run.created_at),
         "ticket": resume and next((each for each in signed if str(each.pk) == resume.detail.get("ticket")), None),
         "would": [each | {"words": narration.intention(each)} for each in end.detail.get("would", ())] if end else [],
     }

@@ -1,6 +1,5 @@
 """A trace item in a few words, for the run page and `signoff trace`."""
 
-from datetime import timedelta
 from typing import Any
 
 from runner.models.fields import storable
@@ -81,19 +80,6 @@ def _parts(item: Item, detail: dict[str, Any]) -> list[object]:
 def intention(would: dict[str, Any]) -> str:
     """One thing that a dry run stopped short of."""
     return f"It would have {INTENTIONS[would['kind']]} {would['tool'] if would['kind'] != 'question' else ''}".rstrip()
-
-
-def span(time: timedelta) -> str:
-    """Nothing, for what took no time to speak of."""
-    seconds = time.total_seconds()
-    if seconds < 1:
-        return f"{seconds * 1000:.0f} ms" if seconds >= 0.0005 else ""
-    if seconds < 60:
-        return f"{seconds:.1f} s"
-    hours, minutes = divmod(time.seconds // 60, 60)
-    if time.days:
-        return f"{time.days} d {hours} h"
-    return f"{hours} h {minutes} min" if hours else f"{minutes} min {time.seconds % 60} s"
 
 
 def _verdict(detail: dict[str, Any]) -> str:

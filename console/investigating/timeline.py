@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from console.investigating import diffs, narration
+from console.investigating import diffs
+from console.pages import durations
 from runner.errors import Invalid
 from runner.models import Run, TraceEntry
 from runner.traces import Item
@@ -33,7 +34,7 @@ class Row:
 
     @property
     def took(self) -> str:
-        return narration.span(self.item.ended_at - self.item.started_at)
+        return durations.measured(self.item.ended_at - self.item.started_at)
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -61,7 +62,7 @@ class Step:
     @property
     def took(self) -> str:
         items = [row.item for row in self.rows]
-        return narration.span(max(item.ended_at for item in items) - min(item.started_at for item in items))
+        return durations.measured(max(item.ended_at for item in items) - min(item.started_at for item in items))
 
 
 def window(run: Run, query: Mapping[str, Any]) -> Window:

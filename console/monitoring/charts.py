@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from console.monitoring.history import DAYS, OUTCOMES, Day
+from console.pages.durations import UNITS, in_words
 
-UNITS = {"d": 86_400, "h": 3_600, "min": 60, "s": 1}
 THINNEST = 2  # percent, so that one failure among a thousand runs can be seen
 
 
@@ -90,17 +90,6 @@ def outcomes(days: Sequence[Day]) -> Chart:
     summary = f"{totals['succeeded']:,} succeeded and {totals['failed']:,} failed, by day started"
     summary = summary if any(totals.values()) else f"No runs in {DAYS} days"
     return Chart("Outcomes", summary, OUTCOMES, columns, 1, ["100%", "50%", "0"])
-
-
-def in_words(span: timedelta) -> str:
-    """Its two largest units, as in "3 h 20 min"."""
-    left = int(span.total_seconds())
-    parts: list[str] = []
-    for name, size in UNITS.items():
-        count, left = divmod(left, size)
-        if count or parts:
-            parts.append(f"{count} {name}" if count else "")
-    return " ".join(parts[:2]).strip() or "under 1 s"
 
 
 def _round_up(value: float) -> int:

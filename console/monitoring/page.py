@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from console.monitoring import charts, figures, history
+from console.pages import durations
 from console.signin.access import Request, page
 from runner import people
 from runner.models.run import UNFINISHED
@@ -34,7 +35,7 @@ def show(request: Request) -> HttpResponse:
     context = {
         "now": clock.now(),
         "workers": workers,
-        "oldest_due": "" if due is None else charts.in_words(due),
+        "oldest_due": "" if due is None else durations.in_words(due),
         "is_behind": due is not None and due > BEHIND,
         "statuses": UNFINISHED,
         "versions": versions,

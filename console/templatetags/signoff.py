@@ -11,6 +11,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from console.investigating import narration
+from console.pages import durations
 from runner import money
 from runner.models import Run, Ticket
 from runner.models.fields import storable
@@ -124,9 +125,8 @@ def moment(value: datetime | str, pattern: str = "j M Y, H:i") -> SafeString:
 @register.filter
 def time_left(deadline: datetime) -> SafeString:
     left = deadline - clock.now()
-    hours, minutes = divmod(left.seconds // 60, 60)
-    text = f"{left.days} d {hours} h" if left.days else f"{hours} h {minutes} min" if hours else f"{minutes} min"
-    text = "None" if left <= timedelta() else "Under a minute" if left < timedelta(minutes=1) else text
+    text = durations.in_words(left, finest="min") if left >= timedelta(minutes=1) else "Under a minute"
+    text = text if left > timedelta() else "None"
     return format_html('<span class="{}">{}</span>', "urgent" if left < SOON else "", text)
 
 
