@@ -33,10 +33,12 @@ def resolve(
     comment: str,
     result: object = None,
     attempts: int | None = None,
+    may_be_repeated: bool = False,
 ) -> Call:
     """`happened` gives the node `result`. `did_not_happen` has the call sent again, under the same key.
 
     `attempts` is the call's, as the operator saw it. Their answer says nothing of a send that was made since.
+    So an answer that `may_be_repeated`, as a request may, needs it to have a call resent that was resolved before.
     """
     try:
         run_id = Call.objects.values_list("run_id", flat=True).get(pk=call_id)
@@ -50,6 +52,9 @@ def resolve(
             raise Conflict(f"The call is not in doubt: it is {call.status}.", code="not_in_doubt")
         if attempts not in (None, call.attempts):
             raise Conflict("It has been sent again since you saw it. Ask the provider once more.", code="sent_again")
+        if may_be_repeated and attempts is None and call.resolution and outcome == "did_not_happen":
+            message = "It has been sent again since an earlier answer. Ask the provider once more, and give `attempts`."
+            raise Conflict(message, code="sent_again")
         if not (comment := signing.checked_comment(comment, required=False)):
             raise Invalid("Say in the comment how you know.", fields={"comment": "Say how you know."})
         if outcome == "happened":

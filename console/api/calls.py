@@ -32,7 +32,13 @@ def list_calls(request: Request, query: Query[CallFilter]) -> Page[CallOut]:
 def resolve_call(request: Request, call_id: str, body: NewResolution) -> CallOut:
     """Needs the operator role. `did_not_happen` has the call sent again, under the same key."""
     call = calls.resolve(
-        call_id, by=request.auth, outcome=body.outcome, comment=body.comment, result=body.result, attempts=body.attempts
+        call_id,
+        by=request.auth,
+        outcome=body.outcome,
+        comment=body.comment,
+        result=body.result,
+        attempts=body.attempts,
+        may_be_repeated=True,
     )
     return _shown([call])[0]
 

@@ -49,7 +49,12 @@ class NewResolution(Body):
     outcome: Literal["happened", "did_not_happen"]
     result: Any = Field(None, description="What the tool would have returned, if it happened.")
     comment: str
-    attempts: int | None = Field(None, strict=True, description="The call's, as you saw it. 409 if it was sent since.")
+    attempts: int | None = Field(
+        None,
+        strict=True,
+        description="The call's, as you saw it. 409 if it was sent since. "
+        "`did_not_happen` needs it if the call was resolved before.",
+    )
 
 
 class RunSummary(BaseModel):

@@ -55,4 +55,12 @@ def _answer(request: Request, call: Call, fields: list[schema_forms.Field]) -> N
         result = schema_forms.read(fields, request.POST) if outcome == "happened" and fields else None
         comment, seen = request.POST.get("comment", ""), request.POST.get("attempts", "")
         attempts = int(seen) if seen.isdecimal() and len(seen) < 10 else None
-        calls.resolve(call.pk, by=request.member, outcome=outcome, result=result, comment=comment, attempts=attempts)
+        calls.resolve(
+            call.pk,
+            by=request.member,
+            outcome=outcome,
+            result=result,
+            comment=comment,
+            attempts=attempts,
+            may_be_repeated=True,
+        )

@@ -1,3 +1,5 @@
+import pytest
+
 from runner import runs
 from tests.support.graphs import doing, line
 from tests.support.providers import KINDS, Bank
@@ -29,7 +31,8 @@ def test_an_operator_finds_a_call_in_doubt_and_resolves_it(api, later):
     assert (fresh(run).stop_reason, bank.sends) == ("success", [call["key"]] * 2)
 
 
-def test_an_answer_about_one_send_is_not_taken_for_an_answer_about_the_next(api, later):
+@pytest.mark.parametrize("names_the_send", [True, False])
+def test_an_answer_about_one_send_is_not_taken_for_an_answer_about_the_next(api, later, names_the_send):
     bank = Bank(**KINDS["neither"])
     bank.before.append(TimeoutError())
     bank.after.append(TimeoutError())
@@ -37,7 +40,8 @@ def test_an_answer_about_one_send_is_not_taken_for_an_answer_about_the_next(api,
     drain()
     otto = api("otto")
     (seen,) = otto.get("calls", {"status": "in_doubt"}).json()["items"]
-    answer = {"outcome": "did_not_happen", "comment": "Not on the statement.", "attempts": seen["attempts"]}
+    answer = {"outcome": "did_not_happen", "comment": "Not on the statement."}
+    answer |= {"attempts": seen["attempts"]} if names_the_send else {}
 
     def say():
         later(minutes=2)
@@ -47,3 +51,5 @@ def test_an_answer_about_one_send_is_not_taken_for_an_answer_about_the_next(api,
 
     assert [say(), say()] == [(200, None), (409, "sent_again")]
     assert len(bank.ledger) == 1
+    answer["attempts"] = seen["attempts"] + 1
+    assert say() == (200, None)
