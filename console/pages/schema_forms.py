@@ -9,6 +9,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from console.pages.schema_rows import Row, Rows
 from runner.errors import Invalid, SignoffError
 from runner.graph.schemas import LOCAL_TIME
 
@@ -20,7 +21,7 @@ BY_FORMAT = {"date": "date", "date-time": "datetime-local", LOCAL_TIME: "datetim
 DEEPEST = 3  # a model may hold itself
 
 
-@dataclass
+@dataclass(eq=False)
 class Field:
     name: str
     label: str
@@ -33,6 +34,8 @@ class Field:
     kind: str = ""  # its JSON type, unless it has several
     is_zoned: bool = True  # a time gets the reader's offset, unless its model refuses one
     within: tuple[str, ...] = ()  # the inner models that hold it
+    rows: Rows | None = None  # the list of models that holds it
+    row: Row | None = None
 
     @property
     def path(self) -> str:
@@ -43,24 +46,34 @@ class Field:
         return f"field-{self.path}"
 
 
-def fields_of(schema: Mapping[str, Any], *, deepest: int = DEEPEST) -> list[Field]:
-    """An inner model's fields are listed too. A schema with none, such as a number's, gets one for the whole."""
+def fields_of(schema: Mapping[str, Any], *, deepest: int = DEEPEST, most_rows: int = 0) -> list[Field]:
+    """An inner model's fields are listed too. A schema with none, such as a number's, gets one for the whole.
+
+    A list of models gets up to `most_rows` rows, and without them is typed as JSON.
+    """
     whole = _plain(schema, schema)
+    if in_rows := _in_rows(whole, schema, (), True, deepest, most_rows):
+        return in_rows
     if "properties" not in whole:
         return [_field(WHOLE, whole | {"description": ""}, required=whole.get("type") != "string")]
-    return list(_fields(whole, schema, (), True, deepest))
+    return list(_fields(whole, schema, (), True, deepest, most_rows))
 
 
 def read(fields: Sequence[Field], posted: Mapping[str, Any]) -> Any:
     """The values that were filled in. The fields keep what was typed, for showing the form again."""
     for each in fields:
         each.value = str(posted.get(each.input_name, "")).replace("\r\n", "\n")
-    values: dict[str, Any] = {}
+    lists = dict.fromkeys(each.rows for each in fields if each.rows)
+    for rows in lists:
+        rows.close_gaps()
+    values: Any = {}
     for each in (each for each in fields if each.value.strip()):
         holder = values
         for name in each.within:
             holder = holder.setdefault(name, {})
         holder[each.name] = _value(each)
+    for rows in lists:
+        values = rows.as_list(values)
     return values.get(WHOLE, "") if [each.name for each in fields] == [WHOLE] else values
 
 
@@ -80,14 +93,42 @@ def _overlap(one: str, other: str) -> bool:
 
 
 def _fields(
-    model: Mapping[str, Any], schema: Mapping[str, Any], within: tuple[str, ...], is_required: bool, deepest: int
+    model: Mapping[str, Any],
+    schema: Mapping[str, Any],
+    within: tuple[str, ...],
+    is_required: bool,
+    deepest: int,
+    most_rows: int,
 ) -> Iterator[Field]:
     for name, given in model["properties"].items():
         part, required = _plain(given, schema), is_required and name in model.get("required", ())
         if part.get("properties") and not part.get("is_union") and len(within) < deepest:
-            yield from _fields(part, schema, (*within, name), required, deepest)
+            yield from _fields(part, schema, (*within, name), required, deepest, most_rows)
         else:
-            yield _field(name, part, required, within)
+            in_rows = _in_rows(part, schema, (*within, name), required, deepest, most_rows)
+            yield from in_rows or [_field(name, part, required, within)]
+
+
+def _in_rows(
+    part: Mapping[str, Any], schema: Mapping[str, Any], path: tuple[str, ...], required: bool, deepest: int, most: int
+) -> list[Field]:
+    """No fields, unless `part` is a list of models."""
+    item = _plain(part["items"], schema) if most and isinstance(part.get("items"), dict) else {}
+    fewest = max(part.get("minItems", 0), 1)
+    if not item.get("properties") or item.get("is_union") or part.get("is_union") or fewest > most:
+        return []
+    rows = Rows(path, required)
+    for index in range(min(part.get("maxItems", most), most)):
+        row = Row(list(_fields(item, schema, (), True, deepest, 0)), is_extra=index >= fewest)
+        for each in row.fields:
+            each.label = _label([*path[:-1], f"{path[-1] if path else 'item'} {index + 1}", *each.within, each.name])
+            each.within, each.rows, each.row = (*path, str(index), *each.within), rows, row
+        rows.rows.append(row)
+    return [each for row in rows.rows for each in row.fields]
+
+
+def _label(names: Sequence[str]) -> str:
+    return ": ".join(names).replace("_", " ").strip().capitalize()
 
 
 def _plain(part: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
@@ -101,8 +142,7 @@ def _plain(part: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _field(name: str, part: Mapping[str, Any], required: bool, within: tuple[str, ...] = ()) -> Field:
-    label = ": ".join([*within, name]).replace("_", " ").strip().capitalize()
-    made = Field(name, label, "json", required, part.get("description", ""), within=within)
+    made = Field(name, _label([*within, name]), "json", required, part.get("description", ""), within=within)
     kind = part.get("type", "object" if "oneOf" in part else "string")
     if kind == "boolean":
         made.widget, made.choices = "select", [("Yes", True), ("No", False)]

@@ -21,6 +21,7 @@ from runner.store import clock
 from runner.tickets import eligibility, locking, showing
 
 LONGEST_LINE = 80
+MOST_ROWS = 20
 
 
 @page("GET")
@@ -68,7 +69,7 @@ def find(request: Request, ticket_id: UUID) -> Ticket:
 def fields_for(ticket: Ticket) -> list[schema_forms.Field]:
     """Of a question's answer, or of the arguments that may be edited."""
     if ticket.is_question:
-        return schema_forms.fields_of(ticket.schema)
+        return schema_forms.fields_of(ticket.schema, most_rows=MOST_ROWS)
     schema = showing.editable_schema(ticket)
     untyped = {name: _schema_like(ticket.args[name]) for name in ticket.editable if name not in schema["properties"]}
     schema["properties"] |= {name: part for name, part in untyped.items() if part}

@@ -101,6 +101,34 @@ def test_an_inner_model_is_asked_for_field_by_field(signed_in):
     assert fresh(ticket).answer == {"to": {"city": "Leeds", "floor": 2}}
 
 
+class Round(BaseModel):
+    stops: list[Address]
+    spares: list[Address] | None = None
+
+
+@pytest.mark.parametrize(("model", "at", "label"), [(Round, "stops.", "Stops"), (list[Address], "", "Item")])
+def test_a_list_of_models_is_asked_for_row_by_row(signed_in, model, at, label):
+    ticket = open_ticket(started(lambda state, ctx: ctx.ask("Where?", model, role="finance") and None))
+    fiona, path = signed_in("fiona"), f"/tickets/{ticket.pk}/decision"
+    form = {"decision": "answer", "resume_token": ticket.resume_token}
+    form |= {f"field-{at}0.city": "Leeds", f"field-{at}0.floor": "2"}
+    refused = fiona.post(path, form | {f"field-{at}2.city": "York", f"field-{at}2.floor": "top"})
+    assert [(field.label, field.value) for field in refused.context["fields"] if field.error] == [
+        (f"{label} 2: floor", "top")
+    ]
+    assert ("JSON" in refused.text, refused.text.count('class="extra-row" open')) == (False, 1)
+    fiona.post(path, form | {f"field-{at}1.city": "York", f"field-{at}1.floor": "3"})
+    stops = [{"city": "Leeds", "floor": 2}, {"city": "York", "floor": 3}]
+    assert fresh(ticket).answer == ({"stops": stops} if at else stops)
+
+
+def test_a_list_that_is_left_blank_is_empty_or_keeps_its_default(signed_in):
+    ticket = open_ticket(started(lambda state, ctx: ctx.ask("Where?", Round, role="finance") and None))
+    form = {"decision": "answer", "resume_token": ticket.resume_token}
+    signed_in("fiona").post(f"/tickets/{ticket.pk}/decision", form)
+    assert fresh(ticket).answer == {"stops": []}
+
+
 def test_the_decided_list_adds_up_only_what_was_approved(signed_in):
     decide(ask("10"))
     decide(ask("200"), decision="reject", comment="No.")
