@@ -38,6 +38,7 @@ class Rule:
     valid_for: timedelta | None = None
     version: str | int = ""
     reason: str = ""
+    flag: str = ""  # the ticket's fact `flags`, if the node gave none
     editable: Mapping[str, Callable[[Any, Any], bool]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -76,6 +76,8 @@ def _propose(ticket: Ticket, request: TicketRequest) -> Rule | None:
         ticket.summary, ticket.facts = (
             (earlier.summary, earlier.facts) if earlier else _given_before(ticket.run, action)
         )
+    if verdict.flag and not ticket.facts.get("flags"):
+        ticket.facts = ticket.facts | {"flags": [verdict.flag]}
     if escalated:
         ticket.is_referred, ticket.escalated_at = True, escalated.escalated_at
         ticket.escalate_from, ticket.escalate_to = escalated.escalate_from, escalated.escalate_to

@@ -87,8 +87,8 @@ def rule(call: Call, order: str, amount: Decimal, currency: str) -> Rule | Allow
             f"This may repeat a refund: {money.display(others.lost, currency)} was refunded on this order, and a "
             "restore from a backup lost the record of it. It needs two signatures, one from a finance lead."
         )
-    if not is_in_window:  # the run's own flag is as old as its look at the policy
-        reason += f" The order is outside the {policy.window_days}-day refund window."
+    # The run's own flag is as old as its look at the policy.
+    late = "" if is_in_window else f"The order is outside the {policy.window_days}-day refund window."
     needs_lead = is_large or bool(others.lost)
     return Rule(
         "finance",
@@ -99,5 +99,6 @@ def rule(call: Call, order: str, amount: Decimal, currency: str) -> Rule | Allow
         escalate_after=TIME_TO_DECIDE / 2,
         editable={"amount": at_most},
         version=policy.version,
-        reason=reason,
+        reason=f"{reason} {late}".strip(),
+        flag=late,
     )

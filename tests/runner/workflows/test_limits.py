@@ -83,4 +83,6 @@ def test_a_ticket_that_opens_under_a_shorter_window_says_so_and_an_open_one_keep
     switches.turn_on("shop", "node:refund.pay", by="a test")
     drain()
     assert open_ticket(unsigned).rule_reason.endswith("The order is outside the 2-day refund window.")
+    assert open_ticket(unsigned).is_flagged
+    assert open_ticket(unsigned).facts["flags"] == ["The order is outside the 2-day refund window."]
     assert (open_ticket(waiting).rule_version, open_ticket(waiting).facts["flags"]) == ("2", [])
