@@ -108,6 +108,7 @@ class Cluster:
         if not found and datetime.fromisoformat(call["deadline"]) > datetime.now(UTC):
             return False
         answer = {"outcome": "happened", "result": found[0]} if found else {"outcome": "did_not_happen"}
-        response = self.otto.post(f"calls/{call['id']}/resolution", json=answer | {"comment": "From the ledger."})
+        answer |= {"comment": "From the ledger.", "attempts": call["attempts"]}
+        response = self.otto.post(f"calls/{call['id']}/resolution", json=answer)
         assert response.status_code in (200, 409), response.text
         return response.status_code == 200

@@ -79,7 +79,8 @@ def play(cluster, numbers):
                 entry = DONE[call["args"]["n"]]
                 happened = entry in ledger(cluster, runs[call["run"]])
                 found = {"outcome": "happened", "result": entry} if happened else {"outcome": "did_not_happen"}
-                cluster.otto.post(f"calls/{call['id']}/resolution", json=found | {"comment": "From the ledger."})
+                found |= {"comment": "From the ledger.", "attempts": call["attempts"]}
+                cluster.otto.post(f"calls/{call['id']}/resolution", json=found)
         ours = [run for run in cluster.otto.items("runs", graph="agent") if run["id"] in runs]
         assert not [run for run in ours if run["status"] == "failed" or run["stop_reason"] == "diverged"]
         return all(run["status"] == "done" for run in ours)
