@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
+from uuid import UUID
 
 from pydantic import ValidationError
 
@@ -16,7 +18,7 @@ from runner.masking import secrets
 from runner.models import Run, Worker
 from runner.models.call import Kind
 from runner.models.run import Status
-from runner.store import checkpoints, clock, moves, trace
+from runner.store import checkpoints, clock, moves, trace, wakeups
 from runner.store.checkpoints import Point
 from runner.store.halts import Stopped
 from runner.store.leases import Lease
@@ -30,14 +32,26 @@ def graph_for(run: Run) -> Graph[Any] | None:
     if graph and graph.version == run.version:
         return graph
     wanted, workers = [run.graph, run.version], Worker.objects.filter(seen_at__gt=clock.now() - ALIVE)
-    if any(wanted in worker.graphs for worker in workers):
-        return graph if graph and not misfit(graph, checkpoints.read(run), run.version) else None
-    if graph is None and not any(wanted in worker.upgrades for worker in workers):
-        with moves.locked(run.pk) as current:
-            if current.status == Status.QUEUED and current.version == run.version:
-                message = f"No worker has version {run.version} of `{run.graph}`. It will go on when one has."
-                moves.stop(current, Status.HELD, "version_missing", message)
-    return graph
+    is_loaded_elsewhere = any(wanted in worker.graphs for worker in workers)
+    if graph and not (is_loaded_elsewhere and misfit(graph, checkpoints.read(run), run.version)):
+        return graph
+    if is_loaded_elsewhere or any(wanted in worker.upgrades for worker in workers):
+        _pass_on(run.pk, run.backlog, run.due_at)
+        return None
+    with moves.locked(run.pk) as current:
+        if current.status == Status.QUEUED and current.version == run.version:
+            message = f"No worker has version {run.version} of `{run.graph}`. It will go on when one has."
+            moves.stop(current, Status.HELD, "version_missing", message)
+    return None
+
+
+@lru_cache(maxsize=10_000)
+def _pass_on(run_id: UUID, backlog: bool, due_at: datetime | None) -> None:
+    """Send the message on, since the sweep's next one may well come here too.
+
+    Each process does so once until the sweep gives the run a new `due_at`, so no message circles for ever.
+    """
+    wakeups.after_commit(run_id, backlog=backlog)
 
 
 def take_up(lease: Lease, graph: Graph[Any], point: Point) -> Point:

@@ -24,7 +24,7 @@ from runner import (
 )
 from runner.errors import Conflict, Invalid
 from runner.models import Run, Worker
-from runner.store import clock
+from runner.store import clock, wakeups
 from runner.testing import Harness
 from tests.support.graphs import amounts, ask_model, line, send_money
 
@@ -138,6 +138,22 @@ def test_a_run_that_cannot_be_upgraded_is_left_for_a_worker_that_has_its_version
     harness.decide()
     engine.advance(run.id)
     assert run.status == "queued"
+
+
+def test_a_worker_passes_on_each_delivery_of_a_run_that_is_for_another(harness, run, monkeypatch):
+    Worker.objects.create(name="old", graphs=[["line", 1]], seen_at=clock.now())
+    deploy(harness, version(2, None))
+    harness.decide()
+    sent = []
+    monkeypatch.setattr(wakeups, "after_commit", lambda run_id, backlog: sent.append((run_id, backlog)))
+
+    engine.advance(run.id)
+    engine.advance(run.id)  # it has come back
+    assert sent == [(run.id, False)]
+
+    Run.objects.update(due_at=clock.now())  # as when the sweep sends it again
+    engine.advance(run.id)
+    assert (sent, run.status) == ([(run.id, False)] * 2, "queued")
 
 
 def test_version_missing_clears_when_an_upgrade_is_loaded(harness, run):
