@@ -1,6 +1,7 @@
 """An OpenAI-compatible server on loopback, which counts requests outside the worker that makes them."""
 
 import json
+import os
 import re
 import threading
 from collections import deque
@@ -59,6 +60,9 @@ class FakeModel:
             "OPENAI_API_KEY": KEY,
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
+            # Each request's client would read a whole file of certificates, where a folder is read only when needed.
+            "SSL_CERT_FILE": "",
+            "SSL_CERT_DIR": os.devnull,
         }
 
     def script(self, *replies):

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from tests.support.processes import ForkedProcess, Process
 
 ROOT = Path(__file__).parents[2]
 SETTINGS = ("DJANGO_SETTINGS_MODULE", "DATABASE_URL", "SIGNOFF_SECRET_KEY")
+TRUSTING_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # or each client would read a file of certificates
 
 # In one process, where `adduser` and `token` would take two for each person.
 ADD_MEMBERS = """
@@ -84,7 +86,8 @@ class Product:
 
     def api(self, token):
         headers = {"Authorization": f"Bearer {token}"}
-        self.clients.append(Api(base_url=f"{self.url}/api/v1/", headers=headers, timeout=60, trust_env=False))
+        url = f"{self.url}/api/v1/"
+        self.clients.append(Api(base_url=url, headers=headers, timeout=60, trust_env=False, verify=TRUSTING_NOBODY))
         return self.clients[-1]
 
     def query(self, sql):
