@@ -30,12 +30,14 @@ def send(writes: Sequence[Write], *, may_commit: bool = False) -> None:
         shape, values = arranged(writes)
         statements.execute((_sql(shape), values), *[(COMMIT, ())] * may_commit)
         return
-    with transaction.atomic(savepoint=False):
+    connection = connections[DEFAULT_DB_ALIAS]
+    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
         for model, columns, rows in _grouped(writes):
-            if columns is None:
-                model._default_manager.bulk_create(rows)
-            else:
-                model._default_manager.filter(pk=rows[0].pk).update(**{name: vars(rows[0])[name] for name in columns})
+            sql, fields = _for_one_row(model, columns)
+            listed = [
+                [field.get_db_prep_save(vars(row)[field.attname], connection) for field in fields] for row in rows
+            ]
+            cursor.executemany(sql, listed)
 
 
 def fit_one_statement(writes: Sequence[Write]) -> bool:
@@ -116,3 +118,15 @@ def _reader(model: type[models.Model], columns: tuple[str, ...] | None) -> Calla
 @lru_cache(maxsize=512)
 def _sql(shape: Shape) -> Statement:
     return Statement(f"WITH {', '.join(clauses(shape))} SELECT")
+
+
+@lru_cache(maxsize=512)
+def _for_one_row(
+    model: type[models.Model], columns: tuple[str, ...] | None
+) -> tuple[str, list["models.Field[Any, Any]"]]:
+    table, fields = model._meta.db_table, _fields(model, columns)
+    names = [f'"{field.column}"' for field in fields]
+    if columns is None:
+        return f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join(['%s'] * len(names))})", fields
+    *assignments, identity = (f"{name} = %s" for name in names)
+    return f"UPDATE {table} SET {', '.join(assignments)} WHERE {identity}", fields
