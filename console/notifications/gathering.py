@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Count, Max, Min, Q, QuerySet
 
-from console.notifications import chat, digests
+from console.notifications import chat, desk, digests
 from console.notifications.models import Letter
 from runner import people
 from runner.models import Notice, Tenant
@@ -46,8 +46,10 @@ def _written_since(tenant_id: int, moment: datetime) -> "QuerySet[Letter, Any]":
 def _gather(tenant_id: int) -> None:
     """The letters replace the notices in one commit, so that none is lost and none told twice."""
     tenant = Tenant.objects.select_for_update(no_key=True, skip_locked=True).filter(pk=tenant_id).first()
+    if tenant is None or not desk.take_if_free(tenant_id):
+        return
     # Marked first, since a notice that commits meanwhile must not be deleted unread.
-    if tenant is None or not Notice.objects.filter(tenant=tenant).update(is_taken=True):
+    if not Notice.objects.filter(tenant=tenant).update(is_taken=True):
         return
     taken, now = Notice.objects.filter(tenant=tenant, is_taken=True), clock.now()
     readers = people.members().filter(tenant=tenant).exclude(user__email="").prefetch_related("roles")
