@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
 
+from django.db.models import Q
 from langgraph.types import Interrupt, PregelTask
 
 from runner.graph import encoding
@@ -15,13 +16,14 @@ from runner.hosts.langgraph.payloads import UNSAYABLE, Item, Resume
 from runner.models import Call, Run
 from runner.models.call import CallStatus, Kind
 from runner.models.ticket import TicketStatus
-from runner.store import clock
+from runner.store import clock, restores
 from runner.store.halts import Paused, QuestionRequest, TicketRequest
 from runner.store.journal import Journal, is_new
 from runner.tickets import closing
 
 MARK = "signoff:"  # begins the id of each interrupt that `scratchpad` has seen
 CHANGED = "This is asked again because the agent changed its request after the last decision."
+RESTORED = "This is asked again after a restore from a backup. Check that the agent has not already done it."
 
 
 @dataclass
@@ -51,9 +53,7 @@ class Reviews:
             items = request.items
             if task.id in changed:
                 items = [replace(item, summary=f"{CHANGED} {item.summary}".strip()) for item in items]
-            asked = [
-                (self._entry(run, task.name, interrupt, index, item, known), item) for index, item in enumerate(items)
-            ]
+            asked = [self._entry(run, task.name, interrupt, index, item, known) for index, item in enumerate(items)]
             if waits := [call for call, _ in asked if call.status != CallStatus.DONE]:
                 standing.pauses.append(Paused(waits, [self._ticket(*pair) for pair in asked if is_new(pair[0])]))
                 continue
@@ -67,9 +67,13 @@ class Reviews:
 
     def _entry(
         self, run: Run, node: str, interrupt: Interrupt[Any], index: int, item: Item, known: dict[UUID, Call]
-    ) -> Call:
-        """The interrupt's id covers its place and its whole payload. One that was withdrawn is asked afresh."""
+    ) -> tuple[Call, Item]:
+        """The interrupt's id covers its place and its whole payload. One that was withdrawn is asked afresh.
+
+        So is one whose approval a restore took, and the item then shows the action as the reviewers had left it.
+        """
         journal, tool = Journal(run, f"{interrupt.id}/{index}", []), self._tools[item.is_editable]
+        shown = item
         while True:
             if item.schema is None:
                 call = journal.ask(Kind.APPROVAL, tool.restore(item.args))
@@ -77,8 +81,10 @@ class Reviews:
                 call = journal.ask(Kind.QUESTION, digest=encoding.digest(item.args))
                 call.args = {"question": payloads.headline(item.args) or "The agent needs an answer"}
             call.node, call.source = node, tool.source
-            if (call := known.get(call.pk, call)).status != CallStatus.CANCELLED:
-                return call
+            if _is_lost_to_restore(run, call := known.get(call.pk, call)):
+                shown = replace(item, args=call.result["args"], summary=f"{RESTORED} {item.summary}".strip())
+            elif call.status != CallStatus.CANCELLED:
+                return call, shown
 
     def _ticket(self, call: Call, item: Item) -> TicketRequest | QuestionRequest:
         if item.schema is None:
@@ -98,8 +104,16 @@ def is_review(call: Call) -> bool:
     return call.source.startswith(consent.SOURCE)
 
 
+def _is_lost_to_restore(run: Run, call: Call) -> bool:
+    if run.tenant.restored_at is None or call.status != CallStatus.DONE:
+        return False
+    # A restore does not mark an approval that was passed over, which the agent could still come back for.
+    from_before = Q(void=restores.RESTORED) | Q(decided_at__lt=run.tenant.restored_at)
+    return call.tickets.filter(from_before, status=TicketStatus.APPROVED, spent_by=None).exists()
+
+
 def spend(answered: Sequence[Call]) -> None:
-    """The run must be locked."""
+    """Even one that was passed over, or voided by a ticket for an equal payload elsewhere. The run must be locked."""
     for call in answered:
         call.tickets.filter(status=TicketStatus.APPROVED).update(spent_by=call, void="")
 

@@ -25,7 +25,7 @@ from runner.hosts.langgraph.scopes import Current, Scopes
 from runner.hosts.langgraph.store import TenantStore
 from runner.models import Call
 from runner.models.call import CallStatus
-from runner.store import checkpoints, journal
+from runner.store import checkpoints, journal, restores
 from runner.store.checkpoints import Point
 from runner.store.halts import HandOver, LeaseLost, Paused, raise_weightiest
 from runner.store.leases import Lease
@@ -101,7 +101,7 @@ class Superstep:
             standing = self.graph.reviews.standing(self.lease.run, [task], self.recorded)
             if not standing.answers:
                 return UNSAYABLE
-            switching.require_on(self.lease.switched_off, [targets.tool(consent.NAME)])
+            switching.require_on(self.lease.switched_off, [targets.tool(consent.NAME), restores.HOLD])
             if asked.id not in self.tally.taken:
                 with self.lease.locked():
                     reviews.spend(standing.answered[asked.id])
