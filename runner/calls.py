@@ -8,13 +8,15 @@ from django.core.exceptions import ValidationError
 from runner import audit, people
 from runner.engine.calling import results
 from runner.errors import Conflict, Invalid, Missing
+from runner.graph.actions import Action
 from runner.graph.encoding import Json
+from runner.graph.rules import Decision
 from runner.graph.tools import Tool, find_tool
 from runner.masking import history
-from runner.models import Call
+from runner.models import Call, Ticket
 from runner.models.call import CallStatus, Kind
 from runner.runs.operating import operating
-from runner.store import clock, moves, trace
+from runner.store import clock, journal, moves, trace
 from runner.tickets import signing
 
 
@@ -23,6 +25,24 @@ def results_of(tool: Tool[..., Any], run_id: UUID) -> list[Any]:
     kinds = [Kind.OBSERVATION, Kind.EFFECT]
     done = Call.objects.filter(run_id=run_id, kind__in=kinds, source=tool.source, status=CallStatus.DONE)
     return [tool.signature.load_result(each) for each in done.order_by("created_at").values_list("result", flat=True)]
+
+
+def approvals_of(action: Action[Any], run_id: UUID) -> list[Decision | None]:
+    """For each `ctx.run(action)` of the run's present step, oldest first, the approval that it spent, if any.
+
+    It need not be the one that `ctx.approve` returned: if that lapsed or was voided, `ctx.run` asked again.
+    """
+    asked = (Kind.EFFECT, action.tool.name, action.digest)
+    made = [call for call in journal.pending(run_id) if (call.kind, call.tool, call.digest) == asked]
+    tickets = Ticket.objects.filter(spent_by__in=made, void="").select_related("decided_by")
+    spent = {ticket.spent_by_id: _decision(ticket, action.tool) for ticket in tickets}
+    return [spent.get(call.pk) for call in sorted(made, key=lambda call: call.created_at)]
+
+
+def _decision(ticket: Ticket, tool: Tool[..., Any]) -> Decision:
+    signers = tuple(each.member.name for each in ticket.signatures.select_related("member__user") if each.counts)
+    by = ticket.decided_by.name if ticket.decided_by else ""
+    return Decision("approved", tool.restore(ticket.args), by, signers, ticket.comment)
 
 
 def resolve(

@@ -3,6 +3,7 @@
 import inspect
 from dataclasses import dataclass, replace
 from typing import Any
+from uuid import UUID
 
 from pydantic_ai import (
     RunContext,
@@ -12,7 +13,8 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import CallDeferred
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
-from runner import Action, Call, NotApproved, Refused
+from runner import Action, Call, NotApproved, Refused, calls
+from runner.engine import failures
 from runner.hosts.pydantic_ai import edits, setbacks, stored
 from runner.hosts.pydantic_ai.capability import Journalling, denial
 
@@ -69,6 +71,9 @@ class JournalledToolset(WrapperToolset[Any]):
             finally:  # what another agent used, if the tool gave it `usage=ctx.usage`
                 call.record(tokens=ctx.usage.total_tokens - tokens, cost=(ctx.usage.cost or 0) - cost)
 
+        nth = self.turn.repeats[name, action.digest]
+        if action.tool.kind == "effect":
+            self.turn.repeats[name, action.digest] += 1
         try:
             result = await self.turn.bridge.run(action, work)
         except NotApproved as refused:
@@ -77,7 +82,15 @@ class JournalledToolset(WrapperToolset[Any]):
             raise setbacks.restored(refusal) from None
         if result == _DEFERRED:
             raise CallDeferred
-        return stored.result(result) if action == asked else _with_edits(stored.result(result), asked, action)
+        sent = await self.turn.bridge.ask(lambda node: _as_sent(action, nth, node.run_id)) if gated else action
+        return stored.result(result) if sent == asked else _with_edits(stored.result(result), asked, sent)
+
+
+def _as_sent(action: Action[Any], nth: int, run_id: UUID) -> Action[Any]:
+    """If its approval lapsed or was voided, the one that took its place may have an edit of its own."""
+    with failures.failing_the_run():  # or the agent could take a database's error for the tool's, and call it again
+        spent = calls.approvals_of(action, run_id)[nth]
+    return spent.action if spent else action
 
 
 def _with_edits(result: Any, asked: Action[Any], signed: Action[Any]) -> ToolReturn[Any]:

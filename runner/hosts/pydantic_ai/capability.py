@@ -1,5 +1,6 @@
 """What is added to the agent for one turn: its requests, approvals and output functions go through `ctx`."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -38,6 +39,7 @@ class Journalling(AbstractCapability[Any]):
     toolbox: Toolbox
     turn: int
     decisions: dict[tuple[str | None, Action[Any]], Decision] = field(default_factory=dict)
+    repeats: Counter[tuple[str, str]] = field(default_factory=Counter)  # of its calls, by tool and digest
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")

@@ -1,4 +1,4 @@
-from runner import END, START, Context, End, Graph, NotApproved, Trajectory
+from runner import END, START, Context, End, Graph, NotApproved, Trajectory, calls
 from runner.workflows.approval.action import action_for, in_words, label
 from runner.workflows.approval.scenarios import SCENARIOS
 from runner.workflows.approval.state import Answer, Approval, Request
@@ -17,6 +17,7 @@ def review(state: Approval, ctx: Context) -> dict[str, object]:
     if decision:
         try:
             ctx.run(decision.action)
+            decision = calls.approvals_of(decision.action, ctx.run_id)[0] or decision
         except NotApproved as refusal:
             decision = refusal.decision
     signed = decision.action.args

@@ -8,6 +8,7 @@ from runner.workflows.approval import graph as module
 from runner.workflows.approval.action import label
 from runner.workflows.approval.graph import graph
 from runner.workflows.approval.scenarios import ASKED
+from tests.runner.switches.test_restoring import hold, release
 
 
 @pytest.fixture
@@ -36,6 +37,19 @@ def test_the_decision_gives_back_the_arguments_as_they_came_and_names_every_sign
         "action": "refund_order",
         "args": args,
     }
+
+
+def test_after_a_restore_the_decision_is_the_new_one_and_waits_for_the_release(harness):
+    run, signer = asked(harness), harness.member("finance")
+    harness.decide(comment="Before.")
+    hold(harness)
+    harness.drain()
+    harness.decide(by=signer, comment="After.")
+    harness.drain()
+    assert (run.stop_reason, run.state.decision) == ("switched_off", None)
+    release(harness)
+    told = run.state.decision
+    assert (told.approved, told.by, told.signers, told.comment) == (True, signer.name, [signer.name], "After.")
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
@@ -14,6 +15,7 @@ from runner.hosts.pydantic_ai import as_effect, host
 from runner.hosts.pydantic_ai.asking import ask_model
 from runner.masking import MASK
 from runner.tickets import showing
+from tests.runner.switches.test_restoring import hold, release
 from tests.support.scripted_model import Script, started
 
 pytestmark = pytest.mark.django_db
@@ -248,3 +250,18 @@ def test_an_open_ticket_survives_a_new_version_of_the_agent(monkeypatch):
     harness.decide(args={"amount": "80"})
     harness.drain()
     assert (run.stop_reason, run.row.version, paid, len(agent.model.asked)) == ("success", 2, [80], 2)
+
+
+def test_after_a_restore_each_call_is_asked_for_again_and_the_model_hears_of_the_new_edits():
+    agent, paid = refunder([refund_of(100), refund_of(100)])
+    harness, run = started(agent, tools=EDITABLE)
+    for ticket in run.tickets:
+        harness.decide(ticket=ticket)
+    hold(harness)
+    release(harness, run)
+    assert paid == []
+    for amount in (60, 50):
+        harness.decide(args={"amount": amount})
+        harness.drain()
+    assert (run.state.output, paid) == ("Done.", [60, 50])
+    assert re.findall(r"changed amount from 100 to (\d+)", str(run.state.messages)) == ["60", "50"]
