@@ -103,7 +103,9 @@ def _blame_calls(run: Run, error: BaseException | None) -> None:
     blamed = [cause.call_id for cause in _causes(error) if isinstance(cause, CallError) and cause.call_id]
     if blamed and (call := run.calls.filter(pk=blamed[0]).first()):
         # If the node went on to act on the failure, say by paying another way, the failure must stand.
-        since = run.calls.filter(step=call.step, node=call.node, created_at__gte=call.ended_at or call.created_at)
+        node = call.node.partition("/")[0]  # a hosted node's subgraphs and tool calls have labels under its own
+        within = models.Q(node=node) | models.Q(node__startswith=f"{node}/")
+        since = run.calls.filter(within, step=call.step, created_at__gte=call.ended_at or call.created_at)
         if not since.filter(kind__in=CONSEQUENTIAL).exclude(pk=call.pk).exists():
             run.calls.filter(pk=call.pk).update(ended_run=True)
 
