@@ -13,16 +13,162 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+        ("auth", "__first__"),
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Tenant",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("slug", models.TextField(unique=True)),
+                ("retention_days", models.PositiveIntegerField(null=True)),
+                ("backup_at", models.DateTimeField(null=True)),
+                ("restored_at", models.DateTimeField(null=True)),
+                ("released_at", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Worker",
+            fields=[
+                ("name", models.TextField(primary_key=True, serialize=False)),
+                ("graphs", runner.models.fields.JsonField()),
+                ("upgrades", runner.models.fields.JsonField(default=list)),
+                ("seen_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="AuditEntry",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.BigIntegerField()),
+                ("at", models.DateTimeField()),
+                ("actor", runner.models.fields.ProseField()),
+                ("action", models.TextField()),
+                ("run_id", models.UUIDField(null=True)),
+                ("detail", runner.models.fields.JsonField()),
+                ("content", runner.models.fields.JsonField(null=True)),
+                ("content_digest", models.TextField(default="")),
+                ("hash", models.TextField()),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="runner.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["tenant", "at"], name="audit_by_time"),
+                    models.Index(
+                        condition=models.Q(("run_id__isnull", False)), fields=["run_id", "number"], name="audit_by_run"
+                    ),
+                ],
+                "constraints": [models.UniqueConstraint(fields=("tenant", "number"), name="audit_number_once")],
+            },
+        ),
         migrations.CreateModel(
             name="Role",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("name", models.TextField()),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="roles",
+                        to="runner.tenant",
+                    ),
+                ),
             ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("tenant", "name"), name="role_once")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Switch",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("target", models.TextField()),
+                ("reason", runner.models.fields.ProseField()),
+                ("set_by", runner.models.fields.ProseField()),
+                ("set_at", models.DateTimeField()),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="runner.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("tenant", "target"), name="switch_once")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Member",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("active", models.BooleanField(default=True)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="signoff_members",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                ("roles", models.ManyToManyField(related_name="members", to="runner.role")),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="members",
+                        to="runner.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("tenant", "user"), name="member_once")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Delegation",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("starts_at", models.DateTimeField()),
+                ("ends_at", models.DateTimeField()),
+                (
+                    "delegate",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="delegations_held", to="runner.member"
+                    ),
+                ),
+                (
+                    "principal",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="delegations_given",
+                        to="runner.member",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("principal", models.F("delegate")), _negated=True),
+                        name="delegation_to_another",
+                    )
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Run",
@@ -69,89 +215,138 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField()),
                 ("moved_at", models.DateTimeField()),
                 ("erased_at", models.DateTimeField(null=True)),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Tenant",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("slug", models.TextField(unique=True)),
-                ("retention_days", models.PositiveIntegerField(null=True)),
-                ("backup_at", models.DateTimeField(null=True)),
-                ("restored_at", models.DateTimeField(null=True)),
-                ("released_at", models.DateTimeField(null=True)),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Worker",
-            fields=[
-                ("name", models.TextField(primary_key=True, serialize=False)),
-                ("graphs", runner.models.fields.JsonField()),
-                ("upgrades", runner.models.fields.JsonField(default=list)),
-                ("seen_at", models.DateTimeField()),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Member",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("active", models.BooleanField(default=True)),
                 (
-                    "user",
+                    "on_behalf_of",
                     models.ForeignKey(
+                        db_index=False,
+                        null=True,
                         on_delete=django.db.models.deletion.PROTECT,
-                        related_name="signoff_members",
-                        to=settings.AUTH_USER_MODEL,
+                        related_name="+",
+                        to="runner.member",
                     ),
                 ),
-                ("roles", models.ManyToManyField(related_name="members", to="runner.role")),
+                (
+                    "requester",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="runner.member",
+                    ),
+                ),
                 (
                     "tenant",
                     models.ForeignKey(
                         db_index=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="members",
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
                         to="runner.tenant",
                     ),
                 ),
             ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("due_at__isnull", False)),
+                        fields=["status", "backlog", "due_at"],
+                        name="run_due",
+                    ),
+                    models.Index(
+                        condition=models.Q(("status", "held")), fields=["stop_reason", "graph"], name="run_held"
+                    ),
+                    models.Index(fields=["tenant", "id"], name="run_by_tenant"),
+                    models.Index(fields=["requester", "id"], name="run_by_requester"),
+                    models.Index(
+                        condition=models.Q(("order__isnull", False)),
+                        fields=["tenant", "order", "id"],
+                        name="run_by_order",
+                    ),
+                    models.Index(fields=["tenant", "graph", "id"], name="run_by_graph"),
+                    models.Index(fields=["tenant", "stop_reason", "id"], name="run_by_reason"),
+                    models.Index(
+                        fields=["tenant", "status", "id", "stop_reason", "fork_of", "graph", "version"],
+                        name="run_by_status",
+                    ),
+                    models.Index(
+                        condition=models.Q(("on_behalf_of__isnull", False)),
+                        fields=["on_behalf_of"],
+                        name="run_by_beneficiary",
+                    ),
+                    models.Index(
+                        condition=models.Q(("due_at", None), ("erased_at", None)),
+                        fields=["tenant", "moved_at"],
+                        name="run_kept",
+                    ),
+                    models.Index(
+                        condition=models.Q(("fork_of__isnull", False)), fields=["fork_of"], name="run_by_origin"
+                    ),
+                    models.Index(
+                        condition=models.Q(("thread__isnull", False)),
+                        fields=["tenant", "thread", "id"],
+                        name="run_by_thread",
+                    ),
+                ],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(
+                            models.Q(("status__in", ["queued", "running"]), _negated=True),
+                            ("due_at__isnull", False),
+                            _connector="OR",
+                        ),
+                        name="run_moving_is_due",
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(
+                            models.Q(("status__in", ["queued", "running"]), ("stop_reason", "")),
+                            models.Q(
+                                models.Q(("status__in", ["queued", "running"]), _negated=True),
+                                models.Q(("stop_reason", ""), _negated=True),
+                            ),
+                            _connector="OR",
+                        ),
+                        name="run_stopped_says_why",
+                    ),
+                    models.UniqueConstraint(
+                        condition=models.Q(("key__isnull", False)),
+                        fields=("key", "tenant", "graph"),
+                        name="run_key_once",
+                    ),
+                    models.UniqueConstraint(
+                        condition=models.Q(
+                            ("status__in", ["queued", "running", "waiting", "held"]), ("thread__isnull", False)
+                        ),
+                        fields=("tenant", "thread"),
+                        name="run_one_per_thread",
+                    ),
+                ],
+            },
         ),
         migrations.CreateModel(
-            name="Vouched",
+            name="Alert",
             fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", runner.models.fields.ProseField()),
+                ("message", runner.models.fields.ProseField()),
+                ("for_signers", models.BooleanField(default=False)),
+                ("created_at", models.DateTimeField()),
+                ("settled_at", models.DateTimeField(null=True)),
                 (
                     "run",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        primary_key=True,
-                        related_name="vouched",
-                        serialize=False,
-                        to="runner.run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="alerts", to="runner.run"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.tenant"
                     ),
                 ),
             ],
-        ),
-        migrations.AddField(
-            model_name="run",
-            name="on_behalf_of",
-            field=models.ForeignKey(
-                db_index=False,
-                null=True,
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="+",
-                to="runner.member",
-            ),
-        ),
-        migrations.AddField(
-            model_name="run",
-            name="requester",
-            field=models.ForeignKey(
-                db_index=False,
-                null=True,
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="+",
-                to="runner.member",
-            ),
+            options={
+                "ordering": ["id"],
+            },
         ),
         migrations.CreateModel(
             name="Call",
@@ -244,46 +439,65 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "indexes": [
+                    models.Index(fields=["run", "step"], name="call_by_step"),
+                    models.Index(
+                        condition=models.Q(("scope", ""), _negated=True),
+                        fields=["tenant", "tool", "scope"],
+                        name="call_by_scope",
+                    ),
+                    models.Index(
+                        condition=models.Q(
+                            ("kind", "effect"),
+                            models.Q(
+                                ("status__in", ["pending", "sending", "unknown", "in_doubt"]),
+                                ("ended_run", True),
+                                _connector="OR",
+                            ),
+                        ),
+                        fields=["tenant"],
+                        name="call_unpaid",
+                    ),
+                    models.Index(condition=models.Q(("status", "in_doubt")), fields=["due_at"], name="call_in_doubt"),
+                ],
+            },
         ),
         migrations.CreateModel(
-            name="Alert",
+            name="Checkpoint",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("kind", runner.models.fields.ProseField()),
-                ("message", runner.models.fields.ProseField()),
-                ("for_signers", models.BooleanField(default=False)),
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "run_id", "step", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("step", models.IntegerField()),
+                ("changes", runner.models.fields.JsonField()),
+                ("snapshot", runner.models.fields.JsonField(null=True)),
+                ("position", runner.models.fields.JsonField()),
+                ("versions", runner.models.fields.JsonField()),
                 ("created_at", models.DateTimeField()),
-                ("settled_at", models.DateTimeField(null=True)),
                 (
                     "run",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="alerts", to="runner.run"
-                    ),
-                ),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.tenant"
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="checkpoints",
+                        to="runner.run",
                     ),
                 ),
             ],
             options={
-                "ordering": ["id"],
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("snapshot__isnull", False)),
+                        fields=["run", "step"],
+                        name="checkpoint_snapshot",
+                    )
+                ],
             },
-        ),
-        migrations.AddField(
-            model_name="run",
-            name="tenant",
-            field=models.ForeignKey(
-                db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.tenant"
-            ),
-        ),
-        migrations.AddField(
-            model_name="role",
-            name="tenant",
-            field=models.ForeignKey(
-                db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="roles", to="runner.tenant"
-            ),
         ),
         migrations.CreateModel(
             name="Event",
@@ -312,29 +526,103 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="AuditEntry",
+            name="TraceEntry",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("number", models.BigIntegerField()),
-                ("at", models.DateTimeField()),
-                ("actor", runner.models.fields.ProseField()),
-                ("action", models.TextField()),
-                ("run_id", models.UUIDField(null=True)),
-                ("detail", runner.models.fields.JsonField()),
-                ("content", runner.models.fields.JsonField(null=True)),
-                ("content_digest", models.TextField(default="")),
-                ("hash", models.TextField()),
+                ("step", models.IntegerField()),
                 (
-                    "tenant",
+                    "kind",
+                    models.TextField(
+                        choices=[
+                            ("checkpoint", "Checkpoint"),
+                            ("node", "Node"),
+                            ("tool", "Tool"),
+                            ("policy", "Policy"),
+                            ("interrupt", "Interrupt"),
+                            ("resume", "Resume"),
+                            ("eval", "Eval"),
+                            ("graph", "Graph"),
+                        ]
+                    ),
+                ),
+                ("name", runner.models.fields.ProseField()),
+                ("started_at", models.DateTimeField()),
+                ("ended_at", models.DateTimeField()),
+                ("detail", runner.models.fields.JsonField(default=dict)),
+                (
+                    "run",
                     models.ForeignKey(
                         db_constraint=False,
                         db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to="runner.tenant",
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="trace",
+                        to="runner.run",
                     ),
                 ),
             ],
+            options={
+                "indexes": [models.Index(fields=["run", "id"], name="trace_by_run")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Vouched",
+            fields=[
+                (
+                    "run",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="vouched",
+                        serialize=False,
+                        to="runner.run",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Signal",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField()),
+                ("key", models.TextField(null=True)),
+                ("payload", runner.models.fields.JsonField(null=True)),
+                ("digest", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="signals",
+                        to="runner.run",
+                    ),
+                ),
+                (
+                    "taken_by",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="runner.call",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["run", "name", "id"], name="signal_by_run"),
+                    models.Index(
+                        condition=models.Q(("taken_by__isnull", False)), fields=["taken_by"], name="signal_by_call"
+                    ),
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("key__isnull", False)),
+                        fields=("run", "name", "key"),
+                        name="signal_key_once",
+                    )
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Ticket",
@@ -445,40 +733,89 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-        ),
-        migrations.CreateModel(
-            name="Signature",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("persons", runner.models.fields.JsonField()),
-                ("decision", models.TextField()),
-                ("roles", runner.models.fields.JsonField()),
-                ("args", runner.models.fields.JsonField()),
-                ("label", runner.models.fields.ProseField()),
-                ("comment", runner.models.fields.ProseField(default="")),
-                ("void", runner.models.fields.ProseField(default="")),
-                ("created_at", models.DateTimeField()),
-                (
-                    "member",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.member"
-                    ),
-                ),
-                (
-                    "principal",
-                    models.ForeignKey(
-                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.member"
-                    ),
-                ),
-                (
-                    "ticket",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="signatures", to="runner.ticket"
-                    ),
-                ),
-            ],
             options={
-                "ordering": ["id"],
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("status", "open")),
+                        fields=["tenant", "expires_at", "id"],
+                        name="ticket_inbox",
+                    ),
+                    models.Index(
+                        models.F("tenant"),
+                        django.db.models.functions.comparison.Coalesce(
+                            "amount", models.Value(0), output_field=runner.models.fields.AmountField(places=4)
+                        ),
+                        models.F("id"),
+                        condition=models.Q(("status", "open")),
+                        name="ticket_by_size",
+                    ),
+                    models.Index(
+                        condition=models.Q(("status", "open")),
+                        fields=[
+                            "tenant",
+                            "role",
+                            "including",
+                            "signers",
+                            "escalate_from",
+                            "escalate_to",
+                            "is_referred",
+                            "currency",
+                            "amount",
+                        ],
+                        name="ticket_by_role",
+                    ),
+                    models.Index(
+                        condition=models.Q(
+                            ("status", "open"),
+                            models.Q(
+                                ("is_flagged", True),
+                                ("signers__gt", 1),
+                                ("including__gt", ""),
+                                ("escalated_at__isnull", False),
+                                _connector="OR",
+                            ),
+                        ),
+                        fields=["tenant", "expires_at", "is_flagged", "signers", "including", "escalated_at"],
+                        name="ticket_unusual",
+                    ),
+                    runner.models.indexes.SubstringIndex(
+                        condition=models.Q(("status", "open")), fields=["search_text"], name="ticket_text"
+                    ),
+                    models.Index(condition=models.Q(("status", "open")), fields=["due_at"], name="ticket_due"),
+                    models.Index(
+                        condition=models.Q(("status", "open"), _negated=True),
+                        fields=["tenant", "decided_at"],
+                        name="ticket_decided",
+                    ),
+                    models.Index(
+                        condition=models.Q(("spent_by", None), ("status", "approved"), ("void", "")),
+                        fields=["tenant"],
+                        name="ticket_unspent",
+                    ),
+                    models.Index(fields=["tenant", "id"], name="ticket_by_tenant"),
+                    models.Index(
+                        condition=models.Q(("scope", ""), _negated=True),
+                        fields=["tenant", "tool", "scope"],
+                        name="ticket_by_scope",
+                    ),
+                ],
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("spent_by__isnull", True), ("status", "approved"), _connector="OR"),
+                        name="ticket_spent_was_approved",
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(
+                            models.Q(("status", "approved"), _negated=True),
+                            ("decided_by__isnull", False),
+                            _connector="OR",
+                        ),
+                        name="ticket_approved_by_someone",
+                    ),
+                    models.UniqueConstraint(
+                        condition=models.Q(("status", "open")), fields=("call",), name="ticket_one_open"
+                    ),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -528,455 +865,45 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="TraceEntry",
+            name="Signature",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("step", models.IntegerField()),
+                ("persons", runner.models.fields.JsonField()),
+                ("decision", models.TextField()),
+                ("roles", runner.models.fields.JsonField()),
+                ("args", runner.models.fields.JsonField()),
+                ("label", runner.models.fields.ProseField()),
+                ("comment", runner.models.fields.ProseField(default="")),
+                ("void", runner.models.fields.ProseField(default="")),
+                ("created_at", models.DateTimeField()),
                 (
-                    "kind",
-                    models.TextField(
-                        choices=[
-                            ("checkpoint", "Checkpoint"),
-                            ("node", "Node"),
-                            ("tool", "Tool"),
-                            ("policy", "Policy"),
-                            ("interrupt", "Interrupt"),
-                            ("resume", "Resume"),
-                            ("eval", "Eval"),
-                            ("graph", "Graph"),
-                        ]
-                    ),
-                ),
-                ("name", runner.models.fields.ProseField()),
-                ("started_at", models.DateTimeField()),
-                ("ended_at", models.DateTimeField()),
-                ("detail", runner.models.fields.JsonField(default=dict)),
-                (
-                    "run",
+                    "member",
                     models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="trace",
-                        to="runner.run",
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Delegation",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("starts_at", models.DateTimeField()),
-                ("ends_at", models.DateTimeField()),
-                (
-                    "delegate",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="delegations_held", to="runner.member"
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.member"
                     ),
                 ),
                 (
                     "principal",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="delegations_given",
-                        to="runner.member",
+                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runner.member"
+                    ),
+                ),
+                (
+                    "ticket",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="signatures", to="runner.ticket"
                     ),
                 ),
             ],
             options={
-                "constraints": [
-                    models.CheckConstraint(
-                        condition=models.Q(("principal", models.F("delegate")), _negated=True),
-                        name="delegation_to_another",
-                    )
-                ],
-            },
-        ),
-        migrations.CreateModel(
-            name="Checkpoint",
-            fields=[
-                (
-                    "pk",
-                    models.CompositePrimaryKey(
-                        "run_id", "step", blank=True, editable=False, primary_key=True, serialize=False
-                    ),
-                ),
-                ("step", models.IntegerField()),
-                ("changes", runner.models.fields.JsonField()),
-                ("snapshot", runner.models.fields.JsonField(null=True)),
-                ("position", runner.models.fields.JsonField()),
-                ("versions", runner.models.fields.JsonField()),
-                ("created_at", models.DateTimeField()),
-                (
-                    "run",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="checkpoints",
-                        to="runner.run",
-                    ),
-                ),
-            ],
-            options={
-                "indexes": [
-                    models.Index(
-                        condition=models.Q(("snapshot__isnull", False)),
-                        fields=["run", "step"],
-                        name="checkpoint_snapshot",
-                    )
-                ],
-            },
-        ),
-        migrations.CreateModel(
-            name="Signal",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.TextField()),
-                ("key", models.TextField(null=True)),
-                ("payload", runner.models.fields.JsonField(null=True)),
-                ("digest", models.TextField()),
-                ("created_at", models.DateTimeField()),
-                (
-                    "run",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="signals",
-                        to="runner.run",
-                    ),
-                ),
-                (
-                    "taken_by",
-                    models.ForeignKey(
-                        db_index=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="runner.call",
-                    ),
-                ),
-            ],
-            options={
-                "indexes": [
-                    models.Index(fields=["run", "name", "id"], name="signal_by_run"),
-                    models.Index(
-                        condition=models.Q(("taken_by__isnull", False)), fields=["taken_by"], name="signal_by_call"
-                    ),
-                ],
+                "ordering": ["id"],
                 "constraints": [
                     models.UniqueConstraint(
-                        condition=models.Q(("key__isnull", False)),
-                        fields=("run", "name", "key"),
-                        name="signal_key_once",
+                        condition=models.Q(("decision", "approve"), ("void", "")),
+                        fields=("ticket", "member"),
+                        name="signature_once",
                     )
                 ],
             },
-        ),
-        migrations.CreateModel(
-            name="Switch",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("target", models.TextField()),
-                ("reason", runner.models.fields.ProseField()),
-                ("set_by", runner.models.fields.ProseField()),
-                ("set_at", models.DateTimeField()),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="runner.tenant",
-                    ),
-                ),
-            ],
-            options={
-                "constraints": [models.UniqueConstraint(fields=("tenant", "target"), name="switch_once")],
-            },
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(
-                condition=models.Q(("due_at__isnull", False)), fields=["status", "backlog", "due_at"], name="run_due"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(
-                condition=models.Q(("status", "held")), fields=["stop_reason", "graph"], name="run_held"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(fields=["tenant", "id"], name="run_by_tenant"),
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(fields=["requester", "id"], name="run_by_requester"),
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(
-                condition=models.Q(("order__isnull", False)), fields=["tenant", "order", "id"], name="run_by_order"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(fields=["tenant", "graph", "id"], name="run_by_graph"),
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(fields=["tenant", "stop_reason", "id"], name="run_by_reason"),
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(
-                fields=["tenant", "status", "id", "stop_reason", "fork_of", "graph", "version"], name="run_by_status"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(
-                condition=models.Q(("on_behalf_of__isnull", False)), fields=["on_behalf_of"], name="run_by_beneficiary"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(
-                condition=models.Q(("due_at", None), ("erased_at", None)),
-                fields=["tenant", "moved_at"],
-                name="run_kept",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(
-                condition=models.Q(("fork_of__isnull", False)), fields=["fork_of"], name="run_by_origin"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="run",
-            index=models.Index(
-                condition=models.Q(("thread__isnull", False)), fields=["tenant", "thread", "id"], name="run_by_thread"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="run",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    models.Q(("status__in", ["queued", "running"]), _negated=True),
-                    ("due_at__isnull", False),
-                    _connector="OR",
-                ),
-                name="run_moving_is_due",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="run",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    models.Q(("status__in", ["queued", "running"]), ("stop_reason", "")),
-                    models.Q(
-                        models.Q(("status__in", ["queued", "running"]), _negated=True),
-                        models.Q(("stop_reason", ""), _negated=True),
-                    ),
-                    _connector="OR",
-                ),
-                name="run_stopped_says_why",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="run",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("key__isnull", False)), fields=("key", "tenant", "graph"), name="run_key_once"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="run",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("status__in", ["queued", "running", "waiting", "held"]), ("thread__isnull", False)),
-                fields=("tenant", "thread"),
-                name="run_one_per_thread",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="role",
-            constraint=models.UniqueConstraint(fields=("tenant", "name"), name="role_once"),
-        ),
-        migrations.AddConstraint(
-            model_name="member",
-            constraint=models.UniqueConstraint(fields=("tenant", "user"), name="member_once"),
-        ),
-        migrations.AddIndex(
-            model_name="call",
-            index=models.Index(fields=["run", "step"], name="call_by_step"),
-        ),
-        migrations.AddIndex(
-            model_name="call",
-            index=models.Index(
-                condition=models.Q(("scope", ""), _negated=True),
-                fields=["tenant", "tool", "scope"],
-                name="call_by_scope",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="call",
-            index=models.Index(
-                condition=models.Q(
-                    ("kind", "effect"),
-                    models.Q(
-                        ("status__in", ["pending", "sending", "unknown", "in_doubt"]),
-                        ("ended_run", True),
-                        _connector="OR",
-                    ),
-                ),
-                fields=["tenant"],
-                name="call_unpaid",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="call",
-            index=models.Index(condition=models.Q(("status", "in_doubt")), fields=["due_at"], name="call_in_doubt"),
-        ),
-        migrations.AddIndex(
-            model_name="auditentry",
-            index=models.Index(fields=["tenant", "at"], name="audit_by_time"),
-        ),
-        migrations.AddIndex(
-            model_name="auditentry",
-            index=models.Index(
-                condition=models.Q(("run_id__isnull", False)), fields=["run_id", "number"], name="audit_by_run"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="auditentry",
-            constraint=models.UniqueConstraint(fields=("tenant", "number"), name="audit_number_once"),
-        ),
-        migrations.AddIndex(
-            model_name="ticket",
-            index=models.Index(
-                condition=models.Q(("status", "open")), fields=["tenant", "expires_at", "id"], name="ticket_inbox"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="ticket",
-            index=models.Index(
-                models.F("tenant"),
-                django.db.models.functions.comparison.Coalesce(
-                    "amount", models.Value(0), output_field=runner.models.fields.AmountField(places=4)
-                ),
-                models.F("id"),
-                condition=models.Q(("status", "open")),
-                name="ticket_by_size",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="ticket",
-            index=models.Index(
-                condition=models.Q(("status", "open")),
-                fields=[
-                    "tenant",
-                    "role",
-                    "including",
-                    "signers",
-                    "escalate_from",
-                    "escalate_to",
-                    "is_referred",
-                    "currency",
-                    "amount",
-                ],
-                name="ticket_by_role",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="ticket",
-            index=models.Index(
-                condition=models.Q(
-                    ("status", "open"),
-                    models.Q(
-                        ("is_flagged", True),
-                        ("signers__gt", 1),
-                        ("including__gt", ""),
-                        ("escalated_at__isnull", False),
-                        _connector="OR",
-                    ),
-                ),
-                fields=["tenant", "expires_at", "is_flagged", "signers", "including", "escalated_at"],
-                name="ticket_unusual",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="ticket",
-            index=runner.models.indexes.SubstringIndex(
-                condition=models.Q(("status", "open")), fields=["search_text"], name="ticket_text"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="ticket",
-            index=models.Index(condition=models.Q(("status", "open")), fields=["due_at"], name="ticket_due"),
-        ),
-        migrations.AddIndex(
-            model_name="ticket",
-            index=models.Index(
-                condition=models.Q(("status", "open"), _negated=True),
-                fields=["tenant", "decided_at"],
-                name="ticket_decided",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="ticket",
-            index=models.Index(
-                condition=models.Q(("spent_by", None), ("status", "approved"), ("void", "")),
-                fields=["tenant"],
-                name="ticket_unspent",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="ticket",
-            index=models.Index(fields=["tenant", "id"], name="ticket_by_tenant"),
-        ),
-        migrations.AddIndex(
-            model_name="ticket",
-            index=models.Index(
-                condition=models.Q(("scope", ""), _negated=True),
-                fields=["tenant", "tool", "scope"],
-                name="ticket_by_scope",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="ticket",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("spent_by__isnull", True), ("status", "approved"), _connector="OR"),
-                name="ticket_spent_was_approved",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="ticket",
-            constraint=models.CheckConstraint(
-                condition=models.Q(
-                    models.Q(("status", "approved"), _negated=True), ("decided_by__isnull", False), _connector="OR"
-                ),
-                name="ticket_approved_by_someone",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="ticket",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("status", "open")), fields=("call",), name="ticket_one_open"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="signature",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("decision", "approve"), ("void", "")),
-                fields=("ticket", "member"),
-                name="signature_once",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="traceentry",
-            index=models.Index(fields=["run", "id"], name="trace_by_run"),
         ),
     ]
