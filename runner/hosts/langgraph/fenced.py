@@ -24,6 +24,7 @@ from runner.store.leases import Lease
 
 T = TypeVar("T")
 HANDLED = "__error_source_node__"  # written beside an error that goes to the node's error handler
+ROUTING = ("branch:to:", "join:", "__pregel_tasks")  # begin the names of the channels that say which nodes are to run
 OWN_MEMORY = "A subgraph compiled with `checkpointer=True` cannot be hosted. Keep what it remembers in the state."
 
 
@@ -59,7 +60,10 @@ class FencedSaver(DjangoSaver):
         return LangGraphCheckpoint.objects.filter(**self.shelf(self.root).where, is_inherited=False).exists()
 
     def inherit(self, *, with_history: bool) -> None:
-        """Start from a copy of where the thread's last run ended, so that each run can be erased by itself."""
+        """Start from a copy of where the thread's last run ended, so that each run can be erased by itself.
+
+        Its routing is left behind, or a join or a deferred node would go on from a run that was refused part-way.
+        """
         run = self.lease.run
         with self.writing():
             for table in TABLES:  # left by a worker that died while beginning
@@ -68,6 +72,8 @@ class FencedSaver(DjangoSaver):
                 return
             theirs = {"thread": last.thread, "namespace": ""}
             values = LangGraphValue.objects.filter(**theirs)
+            for prefix in ROUTING:
+                values = values.exclude(version__startswith=prefix)
             copies: list[Any] = [[last], values.filter(version__in=self.shelf(self.root).versions(last)), []]
             if with_history:
                 writes = LangGraphWrite.objects.filter(**theirs).exclude(checkpoint_id=last.checkpoint_id)

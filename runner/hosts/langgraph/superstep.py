@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from langchain_core.runnables import RunnableConfig
+from langgraph import constants
 from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.types import Interrupt, PregelTask, StateSnapshot
 from langsmith import tracing_context
@@ -134,7 +135,11 @@ class Superstep:
         last, *rows = checkpoints.after(
             self.lease.run, self.graph, point, self.graph.mirror.reflect(state.values), ending
         )
-        stops.finish(self.lease, self.graph, last, rows)
+        with self.lease.locked():
+            # What the siblings did becomes part of the checkpoint that the thread's next run starts from.
+            self.compiled.update_state(self.saver.root, None, as_node=constants.END)
+            self.saver.flush()
+            stops.finish(self.lease, self.graph, last, rows)
         return None
 
     def _commit(self, point: Point, before: StateSnapshot) -> Point | None:
