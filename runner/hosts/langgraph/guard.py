@@ -25,7 +25,6 @@ class Tally:
     answer: Callable[[Interrupt[Any]], object]
     taken: set[str] = field(default_factory=set)  # ids of the interrupts that were given their answers
     resting: set[str] = field(default_factory=set)  # ids of tasks that have no reason to run again
-    halts: dict[str, Halt] = field(default_factory=dict)
     refusals: dict[str, str] = field(default_factory=dict)  # outcomes of a NotApproved that was not caught
 
 
@@ -49,7 +48,7 @@ class Guard(Runnable[Any, Any]):
         """An interrupt with nothing in it ends a task and stores nothing, so the task runs again next time."""
         step = tally.get()
         scope = step.scopes.here()
-        task_id = scope.namespace.rpartition(":")[2]
+        task_id = scope.task_id
         if task_id in step.resting:
             scope.is_traced = False
             raise GraphInterrupt
@@ -64,13 +63,12 @@ class Guard(Runnable[Any, Any]):
                             "A hosted subgraph needs checkpoints. Leave out `checkpointer=False`."
                         ) from None
                     raise
-                if stop := scope.halt or scope.interrupt:
-                    raise stop
+                scope.require_going()
                 for action in set(built) - step.scopes.used:
                     raise GraphError(f"Node `{scope.label}` built {action!r} and never ran it. Pass it to `run`.")
         except BaseException as error:
             if halt := scope.halt or (error if isinstance(error, Halt) else None):
-                scope.halt = step.halts[task_id] = halt
+                step.scopes.note_halt(scope, halt)
             elif isinstance(error, NotApproved):
                 step.refusals[task_id] = error.outcome
             else:

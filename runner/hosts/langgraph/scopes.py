@@ -46,6 +46,7 @@ class Scope:
     journal: Journal
     context: NodeContext
     began: datetime
+    parent: "Scope | None"
     tool_calls: frozenset[str] = frozenset()  # the ids of those that its input asks for
     is_traced: bool = True
     subgraphs: Iterator[int] = field(default_factory=itertools.count)  # numbers them, afresh on a retry
@@ -53,6 +54,20 @@ class Scope:
     interrupt: GraphInterrupt | None = None  # which a node's `except Exception` catches
     asked: Counter[str] = field(default_factory=Counter)  # its interrupts, by their digests
     turn: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def lineage(self) -> list["Scope"]:
+        """From this one out to that of the hosted graph's own node."""
+        return [self, *(self.parent.lineage if self.parent else ())]
+
+    @property
+    def task_id(self) -> str:
+        return self.lineage[-1].namespace.rpartition(":")[2]
+
+    def require_going(self) -> None:
+        """A halt or an interrupt counts even if the node swallowed it."""
+        if stop := self.halt or self.interrupt:
+            raise stop
 
 
 class Scopes(BaseCallbackHandler):
@@ -66,6 +81,13 @@ class Scopes(BaseCallbackHandler):
         self._by_run: dict[UUID | None, Scope] = {}
         self._entered: set[str] = set()
         self.used: set[Action[Any]] = set()
+        self.halts: dict[Halt, str] = {}  # each with the id of the step's task that it came from
+
+    def note_halt(self, scope: Scope, halt: Halt) -> None:
+        """Where it is raised: of the errors of a subgraph's branches or a `ToolNode`'s calls, only one is passed on."""
+        self.halts.setdefault(halt, scope.task_id)
+        for each in scope.lineage:
+            each.halt = each.halt or halt
 
     def here(self) -> Scope:
         return self.of(get_config())
@@ -87,7 +109,7 @@ class Scopes(BaseCallbackHandler):
             if parent:
                 nth = "".join(f"{part}/" for part in namespace.split("|")[-2:-1] if part.isdigit())
                 label = f"{parent.label}/{nth}{label}@{about['langgraph_step']}"
-            scope = self._open(label, (*(parent.path if parent else ()), name), namespace, run_id)
+            scope = self._open(label, (*(parent.path if parent else ()), name), namespace, run_id, parent)
             scope.tool_calls, scope.is_traced = _tool_calls(inputs), name != "__start__"
         elif parent:
             self._by_run[run_id] = parent
@@ -99,7 +121,7 @@ class Scopes(BaseCallbackHandler):
         if (parent := self._by_run.get(parent_run_id)) is None:
             return
         if (call_id := more.get("tool_call_id")) in parent.tool_calls:
-            scope = self._open(f"{parent.label}/{call_id}", parent.path, parent.namespace, run_id)
+            scope = self._open(f"{parent.label}/{call_id}", parent.path, parent.namespace, run_id, parent)
             nth = sorted(parent.tool_calls).index(call_id) + 1
             scope.is_traced, scope.subgraphs = False, itertools.count(nth * _SUBGRAPHS_PER_CALL)
         else:
@@ -108,7 +130,11 @@ class Scopes(BaseCallbackHandler):
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
         if (scope := self._by_run.get(run_id)) and scope.opened_by == run_id:
             try:
-                _require_whole(scope)
+                scope.require_going()
+                scope.journal.require_all_asked("returned")
+            except Halt as halt:
+                self.note_halt(scope, halt)
+                raise
             finally:
                 self._close(scope, None)
 
@@ -124,7 +150,7 @@ class Scopes(BaseCallbackHandler):
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         self.on_chain_error(error, run_id=run_id)
 
-    def _open(self, label: str, path: tuple[str, ...], namespace: str, run_id: UUID) -> Scope:
+    def _open(self, label: str, path: tuple[str, ...], namespace: str, run_id: UUID, parent: Scope | None) -> Scope:
         run, recorded = self.lease.run, self._recorded
         if label in self._entered:  # by a retry policy, or with an answer: it may have made calls since
             recorded = self.relay.submit(partial(journal.pending, run.pk)).result()
@@ -132,7 +158,7 @@ class Scopes(BaseCallbackHandler):
         own = Journal(run, label, [call for call in recorded if not reviews.is_review(call)])
         context = NodeContext(self.lease, own, self._budget)
         began = self.relay.submit(clock.now).result()  # it may query the database, which an event loop must not
-        self._by_run[run_id] = Scope(label, path, namespace, run_id, own, context, began)
+        self._by_run[run_id] = Scope(label, path, namespace, run_id, own, context, began, parent)
         return self._by_run[run_id]
 
     def _close(self, scope: Scope, error: BaseException | None) -> None:
@@ -163,27 +189,19 @@ class Current:
             try:
                 return self._scopes.relay.call(partial(self._do, scope, verb, args, options))
             except Halt as halt:
-                scope.halt = halt
+                self._scopes.note_halt(scope, halt)
                 raise
             finally:
                 self._scopes.used |= scope.context.used
 
     def _do(self, scope: Scope, verb: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
-        if stop := scope.halt or scope.interrupt:
-            raise stop
+        scope.require_going()
         if verb == "run" and scope.label != scope.path[0]:  # the engine looks for a switch under the label
             run = self._scopes.lease.run
             with failures.failing_the_run():
                 off = fence.switched_off(run)
                 switching.require_on(set(off), [targets.node(run.graph, scope.path[0])])
         return getattr(scope.context, verb)(*args, **options)
-
-
-def _require_whole(scope: Scope) -> None:
-    """After a node and its router. A halt or an interrupt counts even if they swallowed it."""
-    if stop := scope.halt or scope.interrupt:
-        raise stop
-    scope.journal.require_all_asked("returned")
 
 
 def _tool_calls(state: Any) -> frozenset[str]:

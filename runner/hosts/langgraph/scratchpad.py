@@ -55,7 +55,9 @@ def _replace(
 
 
 def _number_subgraph(pad: PregelScratchpad, given: Locals) -> int:
-    return next(guard.tally.get().scopes.of(given["config"]).subgraphs)
+    scope = guard.tally.get().scopes.of(given["config"])
+    scope.require_going()  # or a fallback would run in place of a subgraph that is only waiting
+    return next(scope.subgraphs)
 
 
 def _place_answer(pad: PregelScratchpad, given: Locals) -> int:
@@ -64,8 +66,7 @@ def _place_answer(pad: PregelScratchpad, given: Locals) -> int:
     scope, payload = step.scopes.here(), plain(given["value"])
     schema = given["adapter"].json_schema() if given["adapter"] else given["response_schema"]
     with scope.turn:
-        if stop := scope.halt or scope.interrupt:
-            raise stop
+        scope.require_going()
         content = encoding.digest([scope.label, payload, schema])
         scope.asked[content] += 1
         name = f"{reviews.MARK}{content}.{scope.asked[content]}"
@@ -73,11 +74,12 @@ def _place_answer(pad: PregelScratchpad, given: Locals) -> int:
         try:
             answer = step.scopes.relay.submit(partial(step.answer, asked)).result()
         except Halt as halt:
-            scope.halt = halt
+            step.scopes.note_halt(scope, halt)
             raise
-    if answer is UNSAYABLE:
-        scope.interrupt = GraphInterrupt([asked])
-        raise scope.interrupt
     with _mutex:
+        if answer is UNSAYABLE:
+            for each in scope.lineage:  # any of which may catch it
+                each.interrupt = GraphInterrupt([*(each.interrupt.args[0] if each.interrupt else ()), asked])
+            raise GraphInterrupt([asked])
         pad.resume.append(answer)
         return len(pad.resume) - 1

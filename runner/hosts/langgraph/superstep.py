@@ -26,7 +26,7 @@ from runner.hosts.langgraph.scopes import Current, Scopes
 from runner.hosts.langgraph.store import TenantStore
 from runner.models import Call
 from runner.models.call import CallStatus
-from runner.store import checkpoints, journal, restores
+from runner.store import checkpoints, doubt, journal, restores
 from runner.store.checkpoints import Point
 from runner.store.halts import HandOver, LeaseLost, Paused, raise_weightiest
 from runner.store.leases import Lease
@@ -46,6 +46,7 @@ class Superstep:
         if graph.compiled.store is not None:  # LangGraph gives it to subgraphs too, in place of their own
             self.compiled.store = TenantStore(graph.compiled.store, lease.run.tenant.slug)
         self.tally = guard.Tally(Scopes(lease, self.relay, graph.budget, recorded), self._answer)
+        self.halts = self.tally.scopes.halts
 
     def begin(self, point: Point) -> Point:
         """Give LangGraph the input, and learn which nodes come first. None has run, so no step is added."""
@@ -53,7 +54,7 @@ class Superstep:
             return point
         self.saver.inherit(with_history=self.graph.needs_history)
         self._invoke(self.graph.mirror.input_from(point.state), interrupt_before=list(self.graph.nodes))
-        if isinstance(self.tally.halts.get(ROUTER), HandOver):
+        if any(isinstance(halt, HandOver) for halt in self.halts):
             self.lease.release("handover")
             raise LeaseLost
         with self.lease.locked() as run:
@@ -72,23 +73,26 @@ class Superstep:
         while True:
             asked = state.tasks
             self._run(state, standing)
-            if self.saver.held and not (tally.halts or tally.refusals):
+            if self.saver.held and not (self.halts or tally.refusals):
                 return self._commit(point, state)
-            halts = tally.halts.values()
-            raise_weightiest(halts)
-            if any(isinstance(halt, HandOver) for halt in halts):
+            raise_weightiest(self.halts)
+            if any(isinstance(halt, HandOver) for halt in self.halts):
                 self.lease.release("handover")
                 return None
             state, self.recorded = self._state(), journal.pending(self.lease.run.pk)
             standing = self._standing(state, self._changed(asked, standing, state))
-            if not standing.answers or ROUTER in tally.halts:
+            if not standing.answers or ROUTER in self.halts.values():
                 return self._stop(point, state, standing)
 
     def _run(self, state: StateSnapshot, standing: Standing) -> None:
         """Run the tasks that have an answer to take up, or have not yet asked anything."""
         tally, asking = self.tally, [task for task in state.tasks if task.interrupts]
         answered = [task.id for task in asking if any(each.id in standing.answers for each in task.interrupts)]
-        tally.resting = {*(task.id for task in asking if task.id not in answered), *tally.halts, *tally.refusals}
+        tally.resting = {
+            *(task.id for task in asking if task.id not in answered),
+            *self.halts.values(),
+            *tally.refusals,
+        }
         if answered:
             with self.lease.locked():  # forgotten, so that each task shows by interrupting again what it still lacks
                 for task_id in answered:
@@ -124,7 +128,7 @@ class Superstep:
         return {task_id for task_id, _ in left}
 
     def _stop(self, point: Point, state: StateSnapshot, standing: Standing) -> Point | None:
-        pauses = [halt for halt in self.tally.halts.values() if isinstance(halt, Paused)]
+        pauses = [halt for halt in self.halts if isinstance(halt, Paused)]
         if not pauses:
             self._withdraw(but=[call for pause in standing.pauses for call in pause.waits])
         if pauses := pauses + standing.pauses:
@@ -135,7 +139,10 @@ class Superstep:
         last, *rows = checkpoints.after(
             self.lease.run, self.graph, point, self.graph.mirror.reflect(state.values), ending
         )
-        with self.lease.locked():
+        with self.lease.locked() as run:
+            # A refusal in a subgraph cancels its other branches, wherever they had got to.
+            reviews.withdraw(run, self.recorded)
+            doubt.declare_all(run)
             # What the siblings did becomes part of the checkpoint that the thread's next run starts from.
             self.compiled.update_state(self.saver.root, None, as_node=constants.END)
             self.saver.flush()
@@ -190,6 +197,6 @@ class Superstep:
                 else:
                     self.relay.serve(partial(self.compiled.invoke, input, config, **options))
         except (Paused, HandOver) as halt:  # from a router, which no guard stands around
-            self.tally.halts[ROUTER] = halt
+            self.halts[halt] = ROUTER
         finally:
             guard.tally.reset(token)

@@ -1,0 +1,119 @@
+"""Of the errors within one node, LangGraph passes on one, and the node may catch that."""
+
+import asyncio
+import threading
+from datetime import timedelta
+
+import pytest
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+from langgraph.func import task
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.types import interrupt
+
+from runner import effect
+from tests.runner.hosts.langgraph.kit import around, chain, decide, do, email, pay, side_by_side, started
+
+pytestmark = pytest.mark.django_db
+
+
+def calling(refund):
+    """A `ToolNode` that is asked for refunds of 1 and 2."""
+    calls = [{"name": refund.__name__, "args": {"amount": each}, "id": f"call-{each}"} for each in (1, 2)]
+    builder = StateGraph(MessagesState).add_node("model", lambda state: {"messages": [AIMessage("", tool_calls=calls)]})
+    builder.add_node("tools", ToolNode([tool(refund, description="Refund.")]))
+    return builder.add_edge(START, "model").add_edge("model", "tools")
+
+
+@effect(key_lifetime=timedelta(hours=24))
+def wire(call) -> str:
+    if call.attempt < 3:
+        raise TimeoutError
+    return "wired"
+
+
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+@pytest.mark.parametrize("how", ["subgraph", "task", "fallback"])
+def test_a_node_that_catches_an_interrupt_from_within_still_waits(how, decision):
+    def review(state):
+        return {"log": [interrupt("Pay?")["comment"]]}
+
+    def by_cheque(state):
+        do(email("cheque"))
+
+    def outer(state):
+        if how == "fallback":
+            return chain(review).compile().with_fallbacks([chain(by_cheque).compile()]).invoke(state)
+        try:
+            return chain(review).compile().invoke(state) if how == "subgraph" else task(review)(state).result()
+        except Exception:
+            return by_cheque(state)
+
+    harness, run = started(chain(outer))
+    decide(harness, decision, comment="seen")
+    assert (run.state.log, harness.calls(email)) == (["seen"] if decision == "approve" else [], [])
+
+
+def test_a_node_that_gathers_a_pause_as_a_result_still_waits():
+    async def charge(state):
+        return {"log": [do(pay(1))]}
+
+    async def outer(state):
+        (result,) = await asyncio.gather(chain(charge).compile().ainvoke(state), return_exceptions=True)
+        return result if isinstance(result, dict) else {"log": [do(email("cheque"))]}
+
+    harness, run = started(chain(outer))
+    decide(harness)
+    assert (run.state.log, harness.calls(email)) == (["paid 1"], [])
+
+
+def test_a_subgraph_s_branches_open_their_effects_tickets_side_by_side():
+    both = threading.Barrier(2, timeout=10)
+
+    def small(state):
+        both.wait()
+        do(pay(10))
+
+    def large(state):
+        both.wait()
+        do(pay(900))
+
+    harness, run = started(around(side_by_side(small, large).compile()))
+    for each in run.tickets:
+        harness.decide(ticket=each)
+    harness.drain()
+    assert (run.stop_reason, len(harness.calls(pay))) == ("success", 2)
+
+
+def test_one_tool_call_s_interrupt_does_not_hide_another_s_lost_answer():
+    def refund(amount: int):
+        return interrupt("Pay?") if amount == 1 else do(wire())
+
+    harness, run = started(calling(refund), {"messages": "Refund both."})
+    harness.advance(timedelta(minutes=5))
+    decide(harness, "reject")
+    assert (run.stop_reason, run.row.calls.get(tool="wire").status) == ("rejected", "done")
+
+
+def test_a_refusal_that_cuts_a_branch_short_leaves_no_ticket_and_no_unknown_call_unseen():
+    entries = []
+
+    async def asks(state):
+        entries.append(state)
+        await asyncio.sleep(0)
+        do(pay(1))
+
+    def slow_the_second_time(action):
+        async def node(state):
+            await asyncio.sleep(60 if len(entries) > 1 else 0)
+            do(action())
+
+        return node
+
+    builder = side_by_side(asks)
+    for name, action in {"wires": wire, "pays": lambda: pay(2)}.items():
+        builder.add_node(name, slow_the_second_time(action)).add_edge(START, name)
+    harness, run = started(around(builder.compile()))
+    decide(harness, "reject", next(each for each in run.tickets if each.args == {"amount": 1}))
+    assert (run.stop_reason, run.tickets, run.row.calls.get(tool="wire").status) == ("rejected", [], "in_doubt")
