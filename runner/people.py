@@ -12,11 +12,14 @@ from runner.graph.rules import BUILT_IN_ROLES, ROLE_NAME
 from runner.models import Call, Member, Role, Run, Tenant
 from runner.models.call import Kind
 from runner.models.fields import storable
-from runner.store import tenure
+from runner.store.sql.locks import Locks
 from runner.store.sql.queries import compiled
 from runner.store.sql.statements import Request
 
 Person = Member | AbstractBaseUser | str  # a name is a user's login name
+# By member, between taking their authority away and leaving something behind that rests on it.
+# Those who rely on it never wait for it, so they may hold a run.
+TENURES = Locks(b"memb")
 
 
 def find_tenant(tenant: Tenant | str) -> Tenant:
@@ -55,7 +58,7 @@ def find_member(tenant_id: int, person: Person) -> Member | None:
 def rely_on(*relied_on: Member) -> None:
     """Before leaving something that a removal must undo. Either the removal waits and sees it, or this refuses."""
     for member in relied_on:
-        current = find_member(member.tenant_id, member) if tenure.share(member.pk) else None
+        current = find_member(member.tenant_id, member) if TENURES.share_if_free(member.pk) else None
         if current is None or member.signs_for - current.signs_for:
             raise Conflict(f"{member.name}'s roles are being changed. Try again in a moment.", code="roles_changed")
 

@@ -7,18 +7,22 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Count, Max, Min, Q, QuerySet
 
-from console.notifications import chat, desk, digests
+from console.notifications import chat, digests
 from console.notifications.models import Letter
 from runner import people
 from runner.models import Notice, Tenant
 from runner.models.notice import NoticeKind
 from runner.store import clock
+from runner.store.sql.locks import Locks
 from runner.store.sql.queries import compiled
 
 QUIET = timedelta(seconds=5)  # a burst is over when nothing more has come for this long
 LONGEST_BURST = timedelta(minutes=10)
 KEPT = timedelta(days=7)
 PRESSING = [NoticeKind.ALERT, NoticeKind.ESCALATED]
+# By tenant, between those who write letters and those who erase them. An erasure takes it after its runs and before
+# the audit chain. A writer never waits for it.
+DESKS = Locks(b"lett")
 
 
 def gather_due() -> bool:
@@ -46,7 +50,7 @@ def _written_since(tenant_id: int, moment: datetime) -> "QuerySet[Letter, Any]":
 def _gather(tenant_id: int) -> None:
     """The letters replace the notices in one commit, so that none is lost and none told twice."""
     tenant = Tenant.objects.select_for_update(no_key=True, skip_locked=True).filter(pk=tenant_id).first()
-    if tenant is None or not desk.take_if_free(tenant_id):
+    if tenant is None or not DESKS.take_if_free(tenant_id):
         return
     # Marked first, since a notice that commits meanwhile must not be deleted unread.
     if not Notice.objects.filter(tenant=tenant).update(is_taken=True):

@@ -18,13 +18,12 @@ from runner.models import AuditEntry, Member, Run
 from runner.models.fields import storable
 from runner.store import clock
 from runner.store.sql import batch, rows, statements
+from runner.store.sql.locks import Locks
 from runner.store.sql.queries import compiled
-from runner.store.sql.statements import Statement
 
 ERASURE = "run.erased"
 CONTENT = ("comment", "reason", "answer", "edit")  # the details that go when their run is erased
-_LOCKS = 0x61756474  # the first half of every chain's advisory lock
-_TAKE_LOCK = Statement("SELECT pg_advisory_xact_lock($1::integer, $2::integer)")
+_CHAINS = Locks(b"audt")
 
 
 class Head(NamedTuple):
@@ -98,5 +97,5 @@ def _locked_head(tenant_id: int) -> Head:
     """
     if (read := _last.request(tenant_id)) is None:
         return head(tenant_id)
-    _, last = statements.execute((_TAKE_LOCK, [_LOCKS, tenant_id % 2**31]), read)
+    _, last = statements.execute(_CHAINS.request(tenant_id), read)
     return Head(*last[0]) if last else EMPTY

@@ -4,15 +4,16 @@ from typing import Any
 
 from django.db.models import Q
 
+from runner import people
 from runner.models import Delegation, Member, Run, Signature, Ticket
 from runner.models.ticket import TicketStatus
-from runner.store import clock, moves, tenure
+from runner.store import clock, moves
 from runner.tickets import terms
 
 
 def withdraw(member: Member, lost: frozenset[str] | None) -> dict[str, Any]:
     """`lost` are the roles that they can no longer sign for, or None if they have left. Returns what it undid."""
-    tenure.take(member.pk)  # or they could sign a ticket that opens after the runs are locked
+    people.TENURES.take(member.pk)  # or they could sign a ticket that opens after the runs are locked
     tickets = Ticket.objects.filter(tenant_id=member.tenant_id, status=TicketStatus.OPEN)
     # Not only the runs that they have signed: a decision that they are making right now cannot be seen yet.
     moves.lock_all(Run.objects.filter(pk__in=tickets.values("run_id")))
