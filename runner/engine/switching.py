@@ -6,8 +6,9 @@ from typing import Any
 
 from runner.graph import targets
 from runner.graph.builder import Graph
-from runner.graph.routes import Position, label
+from runner.graph.routes import label
 from runner.models import Call, Run, Switch
+from runner.models.call import CallStatus, Kind
 from runner.models.run import Status
 from runner.store import checkpoints, moves, trace
 from runner.store.checkpoints import Point
@@ -23,8 +24,11 @@ def enter(lease: Lease, graph: Graph[Any], point: Point, recorded: Sequence[Call
     if not recorded:  # a node that has begun cannot be passed by: what it did would be left behind
         point = _fall_back(lease, graph, point)
     position = point.position
-    routes = [targets.route(graph.name, *route) for route in position.routes]
-    require_on(lease.switched_off, [*routes, *(targets.node(graph.name, node) for node in position.nodes)])
+    finished = [call.node for call in recorded if call.kind == Kind.BRANCH and call.status == CallStatus.DONE]
+    not_entered = {*finished, *position.joins}
+    routes = [targets.route(graph.name, *route) for route in position.arrivals if route[1] not in not_entered]
+    nodes = [targets.node(graph.name, node) for node in position.nodes if node not in not_entered]
+    require_on(lease.switched_off, [*routes, *nodes])
     return point
 
 
@@ -56,13 +60,12 @@ def _fall_back(lease: Lease, graph: Graph[Any], point: Point) -> Point:
 
     detours = {
         route: fallback
-        for route in point.position.routes
+        for route in point.position.arrivals
         if is_off(*route) and (fallback := graph.routes.fallbacks.get(route)) and not is_off(route[0], label(fallback))
     }
     if not detours:
         return point
-    before = checkpoints.read(lease.run, point.step - 1).position if point.step else Position()
-    position = graph.routes.divert(before, point.position, detours)
+    position = graph.routes.divert(point.position, detours)
     with lease.locked() as run:
         # Nothing has run from this checkpoint, so its position is corrected and no step is added.
         run.checkpoints.filter(step=point.step).update(position=checkpoints.store_position(position))

@@ -1,7 +1,7 @@
 """A graph's edges, and which nodes come next."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Final
 
 from runner.graph.exceptions import GraphError
@@ -18,6 +18,7 @@ class End:
 START: Final = "START"
 END: Final = End()
 Target = str | End
+Route = tuple[str, str]  # a source, and its target's label
 
 
 def label(target: Target) -> str:
@@ -52,13 +53,18 @@ class Position:
     nodes: tuple[str, ...] = ()
     joins: tuple[str, ...] = ()  # reached, but a live branch can still reach them too
     end: End | None = None  # how the branches that are over ended
-    routes: tuple[tuple[str, str], ...] = ()  # the edges that led here
+    routes: tuple[Route, ...] = ()  # the edges that led here
+    earlier_routes: tuple[Route, ...] = ()  # those of earlier steps, to joins that have waited since
+
+    @property
+    def arrivals(self) -> tuple[Route, ...]:
+        return (*self.earlier_routes, *self.routes)
 
 
 @dataclass
 class Routes:
     edges: dict[str, list[Target | Choice]] = field(default_factory=dict)
-    fallbacks: dict[tuple[str, str], Target] = field(default_factory=dict)  # taken while a route is switched off
+    fallbacks: dict[Route, Target] = field(default_factory=dict)  # taken while a route is switched off
     _known_feeders: dict[str, set[str]] = field(default_factory=dict)
 
     def add(self, source: str, edge: Target | Choice) -> None:
@@ -93,22 +99,32 @@ class Routes:
             for edge in self.edges[source]
             for target in (edge.take(source, state()) if isinstance(edge, Choice) else [edge])
         ]
-        return self._arrive(position, taken)
+        routes = tuple((source, label(target)) for source, target in taken)
+        earlier = tuple(dict.fromkeys(route for route in position.arrivals if route[1] in position.joins))
+        onward = Position(end=position.end, routes=routes, earlier_routes=earlier)
+        return self._arrive(onward, [*position.joins, *(target for _, target in taken)])
 
-    def divert(self, before: Position, position: Position, detours: Mapping[tuple[str, str], Target]) -> Position:
-        """`position`, which followed `before`, as it would be had these routes led elsewhere."""
-        known = {(source, label(target)): target for source, _ in position.routes for target in self.targets(source)}
-        return self._arrive(before, [(route[0], (known | dict(detours))[route]) for route in position.routes])
+    def divert(self, position: Position, detours: Mapping[Route, Target]) -> Position:
+        """`position`, as it would be had these routes led elsewhere."""
 
-    def _arrive(self, position: Position, taken: Sequence[tuple[str, Target]]) -> Position:
-        ends = [end for end in (position.end, *(target for _, target in taken)) if isinstance(end, End)]
-        reached = list(dict.fromkeys([*position.joins, *(target for _, target in taken if isinstance(target, str))]))
+        def diverted(routes: Sequence[Route]) -> tuple[Route, ...]:
+            return tuple((route[0], label(detours[route])) if route in detours else route for route in routes)
+
+        pending = (*position.nodes, *position.joins)
+        onward = replace(position, routes=diverted(position.routes), earlier_routes=diverted(position.earlier_routes))
+        led = [detours.get(route, route[1]) for route in position.arrivals if route[1] in pending]
+        # An older checkpoint may not say which route led to a join.
+        unexplained = [node for node in pending if all(node != target for _, target in position.arrivals)]
+        return self._arrive(onward, [*unexplained, *led])
+
+    def _arrive(self, position: Position, targets: Sequence[Target]) -> Position:
+        reached = list(dict.fromkeys(target for target in targets if isinstance(target, str)))
         ready = self._ready(reached)
-        return Position(
+        return replace(
+            position,
             nodes=tuple(ready),
             joins=tuple(node for node in reached if node not in ready),
-            end=weightiest(ends),
-            routes=tuple((source, label(target)) for source, target in taken),
+            end=weightiest([position.end, *(target for target in targets if isinstance(target, End))]),
         )
 
     def _ready(self, reached: Sequence[str]) -> Sequence[str]:

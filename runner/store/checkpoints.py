@@ -117,6 +117,7 @@ def history(run_id: UUID, step: int) -> QuerySet[Checkpoint, tuple[Any, ...]]:
 def store_position(position: Position) -> Json:
     end = position.end and {"reason": position.end.reason, "alert": position.end.alert}
     parts = {"nodes": position.nodes, "joins": position.joins, "routes": position.routes, "end": end}
+    parts["earlier_routes"] = position.earlier_routes
     return {name: part for name, part in parts.items() if part}
 
 
@@ -126,4 +127,5 @@ def load_position(stored: Json) -> Position:
         joins=tuple(stored.get("joins", ())),
         end=End(**stored["end"]) if "end" in stored else None,
         routes=tuple((source, target) for source, target in stored.get("routes", ())),
+        earlier_routes=tuple((source, target) for source, target in stored.get("earlier_routes", ())),
     )

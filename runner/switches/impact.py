@@ -79,7 +79,7 @@ def _reaching(runs: QuerySet[Run], target: str) -> Q:
 def _ahead(graph: Graph[Any], position: Position) -> Iterator[str]:
     pending = {*position.nodes, *position.joins}
     nodes = pending | {to for node in pending for to in graph.routes.reachable(node) if isinstance(to, str)}
-    routes = [*position.routes, *((node, label(to)) for node in nodes for to in graph.routes.targets(node))]
+    routes = [*position.arrivals, *((node, label(to)) for node in nodes for to in graph.routes.targets(node))]
     yield targets.graph(graph.name)
     yield from (targets.node(graph.name, node) for node in nodes)
     yield from (targets.route(graph.name, *route) for route in routes)
