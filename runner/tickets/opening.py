@@ -36,7 +36,7 @@ def open_ticket(run: Run, request: TicketRequest | QuestionRequest) -> None:
     ticket = rows.new(Ticket, tenant_id=run.tenant_id, run=run, call=request.call, created_at=clock.now())
     ticket.summary, ticket.facts = request.summary, request.facts
     rule = _pose(ticket, request) if isinstance(request, QuestionRequest) else _propose(ticket, request)
-    if rule is None:
+    if rule is None or run.fork_of:  # a fork asks nobody
         return
     call = request.call
     call.status, call.due_at = CallStatus.WAITING, None

@@ -35,11 +35,11 @@ def approve_all(
         journal.require_all_asked(f"asked for a new approval of `{new[0][1].tool.name}`")
         shown = _stored(facts)
         for request in (TicketRequest(call, action, str(summary), shown) for call, action in new):
-            if _needs_a_person(lease, request.call, request.action):
-                requests.append(request)
-            else:
+            if not _needs_a_person(lease, request.call, request.action):
                 with lease.locked() as run:
                     opening.open_ticket(run, request)
+            if request.call.status == CallStatus.PENDING:  # neither answered by the rule nor given its ticket
+                requests.append(request)
     if waits := [call for call, _ in asked if call.status != CallStatus.DONE]:
         raise Paused(waits, requests)
     return [closing.load_decision(action.tool, call.result) for call, action in asked]

@@ -1,6 +1,6 @@
 import pytest
 
-from runner import runs
+from runner import Allow, Rule, effect, runs
 from runner.errors import Forbidden, Invalid, Missing
 from runner.testing import Harness
 from tests.support.graphs import doing, line, send_email
@@ -55,3 +55,17 @@ def test_a_fork_performs_no_ungated_effect_either(db):
 def test_a_fork_that_cannot_be_made_says_why(origin, options, refusal, cause):
     with pytest.raises(refusal, match=cause):
         runs.fork(origin.pk, **{"by": "ada", "step": 0} | options)
+
+
+def test_a_fork_opens_no_ticket_though_the_rule_changes_its_mind_under_the_lock(db):
+    verdicts = iter([Allow(), Allow(), Allow()])
+
+    @effect(approval=lambda call: next(verdicts, Rule("finance")))
+    def pay(call) -> None: ...
+
+    harness = Harness(line(lambda state, ctx: {"value": ctx.approve(pay()).outcome}))
+    run = harness.start()
+    harness.drain()
+    fork = runs.fork(run.id, by=harness.member("admin"), step=0)
+    harness.drain()
+    assert (fresh(fork).stop_reason, fork.tickets.count()) == ("dry_run", 0)
