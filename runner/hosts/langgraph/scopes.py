@@ -15,6 +15,7 @@ from uuid import UUID
 
 from django.db import connection
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt, ParentCommand
@@ -33,7 +34,7 @@ from runner.store.halts import Halt, HandOver, Paused, Stopped, SwitchedOff
 from runner.store.journal import Journal
 from runner.store.leases import Lease
 
-_SUBGRAPHS_PER_CALL = 1_000_000
+_NUMBERS_PER_CALL = 1_000_000
 _OUTCOMES = {Paused: "paused", GraphInterrupt: "paused", SwitchedOff: "held", HandOver: "handed_over"}
 
 
@@ -50,6 +51,7 @@ class Scope:
     tool_calls: frozenset[str] = frozenset()  # the ids of those that its input asks for
     is_traced: bool = True
     subgraphs: Iterator[int] = field(default_factory=itertools.count)  # numbers them, afresh on a retry
+    tasks: Iterator[int] = field(default_factory=itertools.count)  # likewise its calls of `@task` functions
     halt: Halt | None = None
     interrupt: GraphInterrupt | None = None  # which a node's `except Exception` catches
     asked: Counter[str] = field(default_factory=Counter)  # its interrupts, by their digests
@@ -122,8 +124,8 @@ class Scopes(BaseCallbackHandler):
             return
         if (call_id := more.get("tool_call_id")) in parent.tool_calls:
             scope = self._open(f"{parent.label}/{call_id}", parent.path, parent.namespace, run_id, parent)
-            nth = sorted(parent.tool_calls).index(call_id) + 1
-            scope.is_traced, scope.subgraphs = False, itertools.count(nth * _SUBGRAPHS_PER_CALL)
+            first = (sorted(parent.tool_calls).index(call_id) + 1) * _NUMBERS_PER_CALL
+            scope.is_traced, scope.subgraphs, scope.tasks = False, itertools.count(first), itertools.count(first)
         else:
             self._by_run[run_id] = parent
 
@@ -205,9 +207,11 @@ class Current:
 
 
 def _tool_calls(state: Any) -> frozenset[str]:
-    messages = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", None)
-    last = messages[-1] if isinstance(messages, list) and messages else None
-    return frozenset(call["id"] for call in getattr(last, "tool_calls", ()) if call["id"])
+    """Those of the model's latest message, in whichever field a `ToolNode` may look for it."""
+    fields = state if isinstance(state, dict) else getattr(state, "__dict__", {"messages": state})
+    histories = [value for value in fields.values() if isinstance(value, list)]
+    latest = [next((one for one in reversed(each) if isinstance(one, AIMessage)), None) for each in histories]
+    return frozenset(call["id"] for message in latest if message for call in message.tool_calls if call["id"])
 
 
 def _outcome(error: BaseException | None) -> str:

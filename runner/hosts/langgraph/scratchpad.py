@@ -1,20 +1,22 @@
-"""Two things that LangGraph matches by position when a task runs again, matched instead by what they are.
+"""Three things that LangGraph matches by position when a task runs again, matched instead by what they are.
 
-It hands a task its answers in order, whatever the task asks this time, and numbers its subgraphs as they start. So a
-node that computes another amount, or a `ToolNode` whose calls start in another order, would be given an approval or a
-checkpoint that was for something else. LangGraph has no hook for this, so the two counters of its scratchpad are
-replaced. Graphs that are not hosted get the real ones. If `interrupt()` ever goes round ours, the run fails.
+It hands a task its answers in order, whatever the task asks this time, and numbers its subgraphs and `@task` calls as
+they start. So a node that computes another amount, or a `ToolNode` whose calls start in another order, would be given
+an approval, a checkpoint or a result that was for something else. LangGraph has no hook for this, so the counters of
+its scratchpad are replaced. Graphs that are not hosted get the real ones. If `interrupt()` ever goes round ours, the
+run fails.
 """
 
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from langgraph._internal._scratchpad import PregelScratchpad
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel._loop import PregelLoop
+from langgraph.pregel._runner import _acall_impl, _call
 from langgraph.types import Interrupt, interrupt
 
 from runner.graph import encoding
@@ -29,22 +31,23 @@ _mutex = threading.Lock()  # the calls of a `ToolNode` share a scratchpad
 
 
 def install() -> None:
-    _replace("interrupt_counter", interrupt, lambda given: given["conf"], _place_answer)
-    _replace("subgraph_counter", PregelLoop.__init__, lambda given: given["config"]["configurable"], _number_subgraph)
+    _replace("interrupt_counter", [interrupt], lambda given: given["conf"], _place_answer)
+    _replace("subgraph_counter", [PregelLoop.__init__], lambda given: given["config"]["configurable"], _number_subgraph)
+    _replace("call_counter", [_call, _acall_impl], lambda given: given["task"]().config["configurable"], _number_task)
 
 
 def _replace(
     name: str,
-    reader: Callable[..., Any],
+    readers: Sequence[Callable[..., Any]],
     place: Callable[[Locals], Locals],
     count: Callable[[PregelScratchpad, Locals], int],
 ) -> None:
-    """When `reader` reads the counter in a hosted graph, it gets `count`, which is given the reader's variables."""
+    """When one of `readers` reads the counter in a hosted graph, it gets `count`, which is given its variables."""
     slot = vars(PregelScratchpad)[name]
 
     def read(pad: PregelScratchpad) -> Any:
         caller = sys._getframe(1)
-        if caller.f_code is reader.__code__:
+        if any(caller.f_code is reader.__code__ for reader in readers):
             given = dict(caller.f_locals)
             if isinstance(place(given).get("__pregel_checkpointer"), FencedSaver):
                 return partial(count, pad, given)
@@ -58,6 +61,13 @@ def _number_subgraph(pad: PregelScratchpad, given: Locals) -> int:
     scope = guard.tally.get().scopes.of(given["config"])
     scope.require_going()  # or a fallback would run in place of a subgraph that is only waiting
     return next(scope.subgraphs)
+
+
+def _number_task(pad: PregelScratchpad, given: Locals) -> int:
+    scope = guard.tally.get().scopes.of({"callbacks": given["callbacks"]})
+    if scope.interrupt:  # not for a halt: LangGraph would never hand that to an `async` caller
+        raise scope.interrupt
+    return next(scope.tasks)
 
 
 def _place_answer(pad: PregelScratchpad, given: Locals) -> int:

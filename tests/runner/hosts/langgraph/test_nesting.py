@@ -10,7 +10,7 @@ from langchain_core.tools import tool
 from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import interrupt
+from langgraph.types import RetryPolicy, interrupt
 
 from runner import effect
 from tests.runner.hosts.langgraph.kit import around, chain, decide, do, email, pay, side_by_side, started
@@ -18,11 +18,15 @@ from tests.runner.hosts.langgraph.kit import around, chain, decide, do, email, p
 pytestmark = pytest.mark.django_db
 
 
-def calling(refund):
+class Chat(MessagesState):
+    chat: list
+
+
+def calling(refund, key="messages"):
     """A `ToolNode` that is asked for refunds of 1 and 2."""
     calls = [{"name": refund.__name__, "args": {"amount": each}, "id": f"call-{each}"} for each in (1, 2)]
-    builder = StateGraph(MessagesState).add_node("model", lambda state: {"messages": [AIMessage("", tool_calls=calls)]})
-    builder.add_node("tools", ToolNode([tool(refund, description="Refund.")]))
+    builder = StateGraph(Chat).add_node("model", lambda state: {key: [AIMessage("", tool_calls=calls)]})
+    builder.add_node("tools", ToolNode([tool(refund, description="Refund.")], messages_key=key))
     return builder.add_edge(START, "model").add_edge("model", "tools")
 
 
@@ -34,7 +38,7 @@ def wire(call) -> str:
 
 
 @pytest.mark.parametrize("decision", ["approve", "reject"])
-@pytest.mark.parametrize("how", ["subgraph", "task", "fallback"])
+@pytest.mark.parametrize("how", ["subgraph", "task", "fallback", "another task"])
 def test_a_node_that_catches_an_interrupt_from_within_still_waits(how, decision):
     def review(state):
         return {"log": [interrupt("Pay?")["comment"]]}
@@ -48,7 +52,7 @@ def test_a_node_that_catches_an_interrupt_from_within_still_waits(how, decision)
         try:
             return chain(review).compile().invoke(state) if how == "subgraph" else task(review)(state).result()
         except Exception:
-            return by_cheque(state)
+            return task(by_cheque)(state).result() if how == "another task" else by_cheque(state)
 
     harness, run = started(chain(outer))
     decide(harness, decision, comment="seen")
@@ -96,6 +100,27 @@ def test_one_tool_call_s_interrupt_does_not_hide_another_s_lost_answer():
     assert (run.stop_reason, run.row.calls.get(tool="wire").status) == ("rejected", "done")
 
 
+@pytest.mark.parametrize(("key", "asynchronous"), [("messages", False), ("messages", True), ("chat", False)])
+def test_tool_calls_that_start_their_tasks_in_another_order_each_pay_once(key, asynchronous):
+    done = {1: threading.Event(), 2: threading.Event()}
+
+    @task
+    def send(amount):
+        return do(email(str(amount)))
+
+    def refund(amount: int):
+        interrupt(f"Pay {amount}?")
+        if amount == 1 and done[1].is_set():
+            assert done[2].wait(10)
+        send(amount).result()
+        done[amount].set()
+
+    harness, run = started(calling(refund, key), {"messages": "Refund both."}, asynchronous=asynchronous)
+    decide(harness)
+    decide(harness)
+    assert (run.stop_reason, harness.calls(email)) == ("success", [{"text": "1"}, {"text": "2"}])
+
+
 def test_a_refusal_that_cuts_a_branch_short_leaves_no_ticket_and_no_unknown_call_unseen():
     entries = []
 
@@ -117,3 +142,19 @@ def test_a_refusal_that_cuts_a_branch_short_leaves_no_ticket_and_no_unknown_call
     harness, run = started(around(builder.compile()))
     decide(harness, "reject", next(each for each in run.tickets if each.args == {"amount": 1}))
     assert (run.stop_reason, run.tickets, run.row.calls.get(tool="wire").status) == ("rejected", [], "in_doubt")
+
+
+def test_a_node_s_retry_does_not_repeat_its_finished_task():
+    errors = [ConnectionError()]
+
+    @task
+    def flaky():
+        if errors:
+            raise errors.pop()
+
+    def node(state):
+        task(lambda: do(email("once")))().result()
+        flaky().result()
+
+    harness, run = started(around(node, retry_policy=RetryPolicy(initial_interval=0, jitter=False)))
+    assert (run.stop_reason, len(harness.calls(email))) == ("success", 1)
