@@ -3,15 +3,15 @@
 Its rows are the run's own, whatever thread id a graph asks for, so no run can read another's.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointMetadata
+from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointMetadata, CheckpointTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.checkpoint.serde.types import ERROR, RESUME
+from langgraph.checkpoint.serde.types import ERROR, RESUME, TASKS
 
 from runner.graph.exceptions import GraphError
 from runner.hosts.langgraph.relay import Relay
@@ -19,12 +19,13 @@ from runner.hosts.langgraph.rows import TABLES, Shelf
 from runner.hosts.langgraph.saver import DjangoSaver, Writes
 from runner.hosts.models import LangGraphCheckpoint, LangGraphValue, LangGraphWrite
 from runner.models import Run
-from runner.store.halts import Halt
+from runner.models.run import Status
+from runner.store.halts import Halt, Stopped
 from runner.store.leases import Lease
 
 T = TypeVar("T")
 HANDLED = "__error_source_node__"  # written beside an error that goes to the node's error handler
-ROUTING = ("branch:to:", "join:", "__pregel_tasks")  # begin the names of the channels that say which nodes are to run
+ROUTING = ("branch:to:", "join:", TASKS)  # begin the names of the channels that say which nodes are to run
 OWN_MEMORY = "A subgraph compiled with `checkpointer=True` cannot be hosted. Keep what it remembers in the state."
 
 
@@ -40,6 +41,7 @@ class FencedSaver(DjangoSaver):
         self.root: RunnableConfig = {"configurable": {"thread_id": thread_id(lease.run)}}
         # The graph's own checkpoints wait here, to commit with Signoff's: no crash can leave one ahead of the other.
         self.held: list[Callable[[], None]] = []
+        self.channels: dict[str, Collection[str]] = {}  # by namespace, those that the loaded code has
         self._halts: dict[str, Halt] = {}
 
     def submit(self, work: Callable[[], T]) -> Future[T]:
@@ -82,6 +84,22 @@ class FencedSaver(DjangoSaver):
                 for row in rows:
                     row.pk, row.run_id, row.thread, row.is_inherited = None, run.pk, _stored_as(run), True
                 type(rows[0]).objects.bulk_create(rows)
+
+    def _get(self, config: RunnableConfig) -> CheckpointTuple | None:
+        """LangGraph passes over a pending node that the code no longer has, and goes on as if it had finished."""
+        found, known = super()._get(config), self.channels.get(self.shelf(config).namespace)
+        if found and known:
+            values = found.checkpoint["channel_values"]
+            pending = [name for name, value in values.items() if name.startswith(ROUTING) and value != set()]
+            for name in [*pending, *(f"branch:to:{send.node}" for send in values.get(TASKS, ()))]:
+                if name not in known:
+                    raise Stopped(
+                        Status.HELD,
+                        "diverged",
+                        f"The graph has changed since this run's checkpoint, which leads to `{name.split(':')[-1]}`. "
+                        "Restore it and resume the run. Give changed code a new version.",
+                    )
+        return found
 
     def _put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, new: ChannelVersions

@@ -35,10 +35,10 @@ Writes = Sequence[tuple[str, Any]]
 
 class DjangoSaver(BaseCheckpointSaver[str]):
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self.submit(partial(self.shelf(config).get, get_checkpoint_id(config))).result()
+        return self.submit(partial(self._get, config)).result()
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await asyncio.wrap_future(self.submit(partial(self.shelf(config).get, get_checkpoint_id(config))))
+        return await asyncio.wrap_future(self.submit(partial(self._get, config)))
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
         yield from self.submit(partial(self._list, config, **options)).result()
@@ -92,6 +92,9 @@ class DjangoSaver(BaseCheckpointSaver[str]):
     def shelf(self, config: RunnableConfig) -> Shelf:
         thread_id, namespace = str(config["configurable"]["thread_id"]), config["configurable"].get("checkpoint_ns", "")
         return Shelf(self.serde, thread_id, thread_id, namespace)
+
+    def _get(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self.shelf(config).get(get_checkpoint_id(config))
 
     def _put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, new: ChannelVersions

@@ -60,7 +60,9 @@ def _replace(
 def _number_subgraph(pad: PregelScratchpad, given: Locals) -> int:
     scope = guard.tally.get().scopes.of(given["config"])
     scope.require_going()  # or a fallback would run in place of a subgraph that is only waiting
-    return next(scope.subgraphs)
+    number, place = next(scope.subgraphs), given["config"]["configurable"]
+    place["__pregel_checkpointer"].channels[place["checkpoint_ns"] + (f"|{number}" if number else "")] = given["specs"]
+    return number
 
 
 def _number_task(pad: PregelScratchpad, given: Locals) -> int:

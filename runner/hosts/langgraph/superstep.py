@@ -42,7 +42,7 @@ class Superstep:
         self.lease, self.graph, self.recorded, self.relay = lease, graph, recorded, Relay()
         self.saver = FencedSaver(lease, self.relay, graph.serde)
         self.compiled = copy.copy(graph.compiled)
-        self.compiled.checkpointer = self.saver
+        self.compiled.checkpointer, self.saver.channels[""] = self.saver, self.compiled.channels
         if graph.compiled.store is not None:  # LangGraph gives it to subgraphs too, in place of their own
             self.compiled.store = TenantStore(graph.compiled.store, lease.run.tenant.slug)
         self.tally = guard.Tally(Scopes(lease, self.relay, graph.budget, recorded), self._answer)
