@@ -60,7 +60,7 @@ def _fall_back(lease: Lease, graph: Graph[Any], point: Point) -> Point:
 
     detours = {
         route: fallback
-        for route in point.position.arrivals
+        for route in point.position.routes  # not an earlier step's, whose fallback may have run since
         if is_off(*route) and (fallback := graph.routes.fallbacks.get(route)) and not is_off(route[0], label(fallback))
     }
     if not detours:

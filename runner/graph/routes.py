@@ -105,17 +105,13 @@ class Routes:
         return self._arrive(onward, [*position.joins, *(target for _, target in taken)])
 
     def divert(self, position: Position, detours: Mapping[Route, Target]) -> Position:
-        """`position`, as it would be had these routes led elsewhere."""
-
-        def diverted(routes: Sequence[Route]) -> tuple[Route, ...]:
-            return tuple((route[0], label(detours[route])) if route in detours else route for route in routes)
-
+        """`position`, as it would be had these routes of its last step led elsewhere."""
         pending = (*position.nodes, *position.joins)
-        onward = replace(position, routes=diverted(position.routes), earlier_routes=diverted(position.earlier_routes))
-        led = [detours.get(route, route[1]) for route in position.arrivals if route[1] in pending]
-        # An older checkpoint may not say which route led to a join.
-        unexplained = [node for node in pending if all(node != target for _, target in position.arrivals)]
-        return self._arrive(onward, [*unexplained, *led])
+        earlier, latest = ({target for _, target in routes} for routes in (position.earlier_routes, position.routes))
+        waited = [node for node in pending if node in earlier or node not in latest]
+        led = [detours.get(route, route[1]) for route in position.routes if route[1] in pending]
+        routes = tuple((route[0], label(detours[route])) if route in detours else route for route in position.routes)
+        return self._arrive(replace(position, routes=routes), [*waited, *led])
 
     def _arrive(self, position: Position, targets: Sequence[Target]) -> Position:
         reached = list(dict.fromkeys(target for target in targets if isinstance(target, str)))

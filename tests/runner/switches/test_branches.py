@@ -64,11 +64,13 @@ def test_a_join_is_held_by_a_route_that_was_taken_some_steps_before():
     assert run.state.log == ["a", "b", "c", "wait", "pay"]
 
 
-def test_such_a_route_s_fallback_is_taken():
-    harness, run = started(with_fallback(branching("a pay", "b c wait pay"), "a", "pay"))
+def test_such_a_route_is_held_though_it_has_a_fallback_which_may_have_run_since():
+    graph = with_fallback(branching("a pay", "b c wait pay"), "a", "pay")
+    graph.add_edge("b", "manual")
+    harness, run = started(graph)
     off(harness, "route:branching.a:pay")
     go(harness, run)
-    assert (run.status, run.state.log[4:]) == ("done", ["manual", "pay"])
+    assert (run.stop_reason, run.state.log) == ("switched_off", ["a", "b", "c", "manual", "wait"])
 
 
 def test_a_switch_on_a_finished_branch_does_not_hold_its_sibling():
