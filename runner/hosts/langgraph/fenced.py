@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointMetadata, CheckpointTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.checkpoint.serde.types import ERROR, RESUME, TASKS
+from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME, TASKS
+from langgraph.types import PregelTask
 
 from runner.graph.exceptions import GraphError
 from runner.hosts.langgraph.relay import Relay
@@ -60,6 +61,17 @@ class FencedSaver(DjangoSaver):
 
     def has_begun(self) -> bool:
         return LangGraphCheckpoint.objects.filter(**self.shelf(self.root).where, is_inherited=False).exists()
+
+    def asking_handlers(self, config: RunnableConfig) -> list[PregelTask]:
+        """The error handlers that are at an interrupt, which LangGraph leaves out of a state's tasks."""
+        shelf, checkpoint_id = self.shelf(config), config["configurable"]["checkpoint_id"]
+        rows = LangGraphWrite.objects.filter(**shelf.where, checkpoint_id=checkpoint_id, channel=INTERRUPT)
+        handlers = set(rows.filter(task_path__regex=r"node_error_handler, \w+$").values_list("task_id", flat=True))
+        return [
+            PregelTask(task_id, "error handler", (), interrupts=tuple(value))
+            for task_id, channel, value in (shelf.writes(checkpoint_id) if handlers else ())
+            if task_id in handlers and channel == INTERRUPT
+        ]
 
     def inherit(self, *, with_history: bool) -> None:
         """Start from a copy of where the thread's last run ended, so that each run can be erased by itself.

@@ -54,6 +54,7 @@ class HostedGraph(Hosted):
         self.nodes = dict.fromkeys(builder.nodes, lambda state, ctx: None)  # only their names are used
         self.serde = getattr(compiled.checkpointer, "serde", None)
         self.needs_history = any(isinstance(channel, DeltaChannel) for channel in compiled.channels.values())
+        self.has_handlers = any(node.error_handler_node for node in compiled.nodes.values())
         self.compiled = copy.copy(compiled)
         self.compiled.nodes = {
             key: node if key == START else node.copy({"bound": _guarded(compiled, node)})

@@ -15,7 +15,7 @@ from langsmith import tracing_context
 from runner.engine import failures, stops, switching
 from runner.graph import targets
 from runner.graph.context import Context, making_current
-from runner.graph.exceptions import GraphError
+from runner.graph.exceptions import GraphError, NotApproved
 from runner.graph.routes import END, End, Position
 from runner.hosts.langgraph import consent, guard, outline, reviews
 from runner.hosts.langgraph.fenced import FencedSaver
@@ -34,7 +34,7 @@ from runner.store.leases import Lease
 if TYPE_CHECKING:
     from runner.hosts.langgraph.graph import HostedGraph
 
-ROUTER = "router"  # in place of a task's id, for a halt that ended the whole invocation
+ROUTER = "router"  # in place of a task's id, for a halt or a refusal that ended the whole invocation
 
 
 class Superstep:
@@ -81,7 +81,7 @@ class Superstep:
                 return None
             state, self.recorded = self._state(), journal.pending(self.lease.run.pk)
             standing = self._standing(state, self._changed(asked, standing, state))
-            if not standing.answers or ROUTER in self.halts.values():
+            if not standing.answers or ROUTER in (*self.halts.values(), *tally.refusals):
                 return self._stop(point, state, standing)
 
     def _run(self, state: StateSnapshot, standing: Standing) -> None:
@@ -97,7 +97,10 @@ class Superstep:
             with self.lease.locked():  # forgotten, so that each task shows by interrupting again what it still lacks
                 for task_id in answered:
                     self.saver.put_writes(state.config, [(INTERRUPT, ())], task_id)
-        self._invoke(None, interrupt_after=list(self.graph.nodes))
+        try:
+            self._invoke(None, interrupt_after=list(self.graph.nodes))
+        except NotApproved as refused:
+            tally.refusals[ROUTER] = refused.outcome
 
     def _answer(self, asked: Interrupt[Any]) -> object:
         """What a node's `interrupt()` returns, or `UNSAYABLE` if it must wait. An approval is spent as it is given."""
@@ -164,7 +167,7 @@ class Superstep:
 
     def _position(self, before: StateSnapshot, state: StateSnapshot) -> Position:
         writes = self.saver.shelf(self.saver.root).writes(before.config["configurable"]["checkpoint_id"])
-        routes = outline.taken(self.graph.routes, {task.id: task.name for task in before.tasks}, writes)
+        routes = outline.taken(self.graph.routes, {task.id: task.name for task in before.tasks if task.path}, writes)
         nodes = tuple(dict.fromkeys(state.next))
         return Position(nodes, end=None if nodes else self.graph.end(state.values) or END, routes=tuple(routes))
 
@@ -180,7 +183,10 @@ class Superstep:
                 reviews.withdraw(run, stale)
 
     def _state(self) -> StateSnapshot:
-        return self.compiled.get_state(self.saver.root)
+        state = self.compiled.get_state(self.saver.root)
+        if self.graph.has_handlers:
+            return state._replace(tasks=(*state.tasks, *self.saver.asking_handlers(state.config)))
+        return state
 
     def _invoke(self, input: Any, **options: Any) -> None:
         # A node cache is keyed by input alone, so it would give one tenant another's result.

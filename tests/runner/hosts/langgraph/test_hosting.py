@@ -135,6 +135,19 @@ def test_an_error_handler_is_given_an_error():
     assert (run.stop_reason, run.state.log) == ("success", ["handled"])
 
 
+@pytest.mark.parametrize(("decision", "ending"), [("approve", "success"), ("reject", "rejected")])
+def test_an_error_handler_may_interrupt(decision, ending):
+    def handler(state):
+        interrupt("Pay by cheque?")
+        interrupt("Sure?")
+        return {"log": [do(email("cheque"))]}
+
+    harness, run = started(around(lambda state: 1 / 0, error_handler=handler))
+    decide(harness)
+    decide(harness, decision)
+    assert (run.stop_reason, len(harness.calls(email))) == (ending, decision == "approve")
+
+
 def test_a_refused_effect_ends_the_run():
     harness, run = started(around(lambda state: do(pay(5))))
     decide(harness, "reject")
@@ -291,6 +304,12 @@ def test_a_router_may_wait_for_a_gated_effect():
     decide(harness)
     decide(harness)
     assert (run.state.log, len(harness.calls(pay))) == (["tea"], 1)
+
+
+def test_a_router_s_refused_effect_ends_the_run():
+    harness, run = started(chain(echo).add_conditional_edges("echo", lambda _: do(pay(1)) and END))
+    decide(harness, "reject")
+    assert (run.stop_reason, harness.calls(pay)) == ("rejected", [])
 
 
 def test_the_router_after_start_may_not_pause():
