@@ -178,3 +178,11 @@ def test_a_thread_s_next_refund_does_not_answer_the_last_one_s_reviewer(cast):
     assert [revision["comment"] for revision in open_ticket(first).facts["revisions"]] == ["Shorter.", "Kinder."]
     decide(first)
     assert open_ticket(ask("2", thread="chat")).facts["revisions"] == []
+
+
+def test_a_thread_s_next_refund_does_not_borrow_the_last_one_s_reason(cast):
+    add_order()
+    decide(ask("1", reason="It arrived broken.", thread="chat"))
+    second = runs.start("refund", {"order": "1001", "amount": "2", "currency": "GBP"}, tenant="shop", thread="chat")
+    drain()
+    assert open_ticket(second).facts["reason"] == ""
