@@ -53,7 +53,7 @@ class FencedSaver(DjangoSaver):
 
     def shelf(self, config: RunnableConfig) -> Shelf:
         run, place = self.lease.run, config["configurable"]
-        return Shelf(self.serde, str(place["thread_id"]), _stored_as(run), place.get("checkpoint_ns", ""), run.pk)
+        return Shelf(self.serde, str(place["thread_id"]), stored_as(run), place.get("checkpoint_ns", ""), run.pk)
 
     def flush(self) -> None:
         while self.held:
@@ -94,7 +94,7 @@ class FencedSaver(DjangoSaver):
                 copies = [LangGraphCheckpoint.objects.filter(**theirs).order_by("pk"), values, writes]
             for rows in filter(None, map(list, copies)):
                 for row in rows:
-                    row.pk, row.run_id, row.thread, row.is_inherited = None, run.pk, _stored_as(run), True
+                    row.pk, row.run_id, row.thread, row.is_inherited = None, run.pk, stored_as(run), True
                 type(rows[0]).objects.bulk_create(rows)
 
     def _get(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -136,7 +136,7 @@ class FencedSaver(DjangoSaver):
         super()._put_writes(config, [write for write in writes if write[0] != RESUME], task_id, task_path)
 
 
-def _stored_as(run: Run) -> str:
+def stored_as(run: Run) -> str:
     return f"{run.tenant_id}/run/{run.pk}"
 
 
@@ -147,6 +147,6 @@ def _last_checkpoint(run: Run) -> LangGraphCheckpoint | None:
     for other in earlier.exclude(pk=run.pk).order_by("-created_at").only("tenant_id", "erased_at"):
         if other.erased_at:
             return None
-        if last := LangGraphCheckpoint.objects.filter(thread=_stored_as(other), namespace="").order_by("pk").last():
+        if last := LangGraphCheckpoint.objects.filter(thread=stored_as(other), namespace="").order_by("pk").last():
             return last
     return None

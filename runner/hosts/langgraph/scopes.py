@@ -18,20 +18,20 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
-from langgraph.errors import GraphInterrupt, ParentCommand
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 
 from runner.engine import failures, switching
 from runner.engine.context import NodeContext
 from runner.graph import targets
 from runner.graph.actions import Action
 from runner.graph.builder import Budget
-from runner.graph.exceptions import GraphError, NotApproved
+from runner.graph.exceptions import CallError, GraphError, NotApproved
 from runner.hosts.langgraph import reviews
+from runner.hosts.langgraph.detours import Parts, ScopeJournal
 from runner.hosts.langgraph.relay import Relay, tidy_thread
 from runner.models import Call
 from runner.store import clock, fence, journal, trace
 from runner.store.halts import Halt, HandOver, Paused, Stopped, SwitchedOff
-from runner.store.journal import Journal
 from runner.store.leases import Lease
 
 _NUMBERS_PER_CALL = 1_000_000
@@ -44,7 +44,7 @@ class Scope:
     path: tuple[str, ...]  # of node names, from the hosted graph's own
     namespace: str
     opened_by: UUID
-    journal: Journal
+    journal: ScopeJournal
     context: NodeContext
     began: datetime
     parent: "Scope | None"
@@ -61,6 +61,10 @@ class Scope:
     def lineage(self) -> list["Scope"]:
         """From this one out to that of the hosted graph's own node."""
         return [self, *(self.parent.lineage if self.parent else ())]
+
+    @property
+    def parts(self) -> Parts:
+        return self.journal.way[0][0]
 
     @property
     def task_id(self) -> str:
@@ -108,10 +112,13 @@ class Scopes(BaseCallbackHandler):
         if namespace and (parent is None or namespace != parent.namespace):
             name = about["langgraph_node"]
             label = name + "".join(f"[{part}]" for part in about["langgraph_path"] if type(part) is int)
+            part = ""
             if parent:
                 nth = "".join(f"{part}/" for part in namespace.split("|")[-2:-1] if part.isdigit())
+                path = about["langgraph_path"]
+                part = f"task {path[2]}" if path[-1] is True else f"subgraph {nth[:-1] or 0}"
                 label = f"{parent.label}/{nth}{label}@{about['langgraph_step']}"
-            scope = self._open(label, (*(parent.path if parent else ()), name), namespace, run_id, parent)
+            scope = self._open(label, (*(parent.path if parent else ()), name), namespace, run_id, parent, part)
             scope.tool_calls, scope.is_traced = _tool_calls(inputs), name != "__start__"
         elif parent:
             self._by_run[run_id] = parent
@@ -123,7 +130,7 @@ class Scopes(BaseCallbackHandler):
         if (parent := self._by_run.get(parent_run_id)) is None:
             return
         if (call_id := more.get("tool_call_id")) in parent.tool_calls:
-            scope = self._open(f"{parent.label}/{call_id}", parent.path, parent.namespace, run_id, parent)
+            scope = self._open(f"{parent.label}/{call_id}", parent.path, parent.namespace, run_id, parent, "")
             first = (sorted(parent.tool_calls).index(call_id) + 1) * _NUMBERS_PER_CALL
             scope.is_traced, scope.subgraphs, scope.tasks = False, itertools.count(first), itertools.count(first)
         else:
@@ -133,7 +140,7 @@ class Scopes(BaseCallbackHandler):
         if (scope := self._by_run.get(run_id)) and scope.opened_by == run_id:
             try:
                 scope.require_going()
-                scope.journal.require_all_asked("returned")
+                scope.journal.require_whole()
             except Halt as halt:
                 self.note_halt(scope, halt)
                 raise
@@ -152,12 +159,17 @@ class Scopes(BaseCallbackHandler):
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         self.on_chain_error(error, run_id=run_id)
 
-    def _open(self, label: str, path: tuple[str, ...], namespace: str, run_id: UUID, parent: Scope | None) -> Scope:
+    def _open(
+        self, label: str, path: tuple[str, ...], namespace: str, run_id: UUID, parent: Scope | None, part: str
+    ) -> Scope:
         run, recorded = self.lease.run, self._recorded
         if label in self._entered:  # by a retry policy, or with an answer: it may have made calls since
             recorded = self.relay.submit(partial(journal.pending, run.pk)).result()
         self._entered.add(label)
-        own = Journal(run, label, [call for call in recorded if not reviews.is_review(call)])
+        way = [(Parts(label), ""), *([(parent.parts, part), *parent.journal.way[1:]] if parent else ())]
+        if parent:
+            parent.parts.failed.pop(part, None)  # its own retry policy or error handler has it going again
+        own = ScopeJournal(self.lease, label, [call for call in recorded if not reviews.is_review(call)], way)
         context = NodeContext(self.lease, own, self._budget)
         began = self.relay.submit(clock.now).result()  # it may query the database, which an event loop must not
         self._by_run[run_id] = Scope(label, path, namespace, run_id, own, context, began, parent)
@@ -165,6 +177,8 @@ class Scopes(BaseCallbackHandler):
 
     def _close(self, scope: Scope, error: BaseException | None) -> None:
         scope.context.close()
+        if isinstance(error, Exception) and not isinstance(error, GraphBubbleUp | CallError | NotApproved):
+            scope.journal.note_failure()
         tidy_thread()
         if scope.is_traced:
             name, outcome = "/".join(scope.path), _outcome(scope.halt or error)

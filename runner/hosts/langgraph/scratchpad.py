@@ -62,6 +62,7 @@ def _number_subgraph(pad: PregelScratchpad, given: Locals) -> int:
     scope.require_going()  # or a fallback would run in place of a subgraph that is only waiting
     number, place = next(scope.subgraphs), given["config"]["configurable"]
     place["__pregel_checkpointer"].channels[place["checkpoint_ns"] + (f"|{number}" if number else "")] = given["specs"]
+    scope.parts.started.append(f"subgraph {number}")
     return number
 
 
@@ -69,7 +70,9 @@ def _number_task(pad: PregelScratchpad, given: Locals) -> int:
     scope = guard.tally.get().scopes.of({"callbacks": given["callbacks"]})
     if scope.interrupt:  # not for a halt: LangGraph would never hand that to an `async` caller
         raise scope.interrupt
-    return next(scope.tasks)
+    number = next(scope.tasks)
+    scope.parts.started.append(f"task {number}")
+    return number
 
 
 def _place_answer(pad: PregelScratchpad, given: Locals) -> int:

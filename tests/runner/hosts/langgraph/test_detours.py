@@ -1,0 +1,81 @@
+"""A subgraph or `@task` that failed runs again with its node, though the node may have paid another way."""
+
+import threading
+
+import pytest
+from langgraph.func import task
+from langgraph.types import interrupt
+
+from runner import runs
+from tests.runner.hosts.langgraph.kit import chain, decide, do, email, started
+
+pytestmark = pytest.mark.django_db
+CALLED = {
+    "subgraph": lambda node: chain(node).compile().invoke({}),
+    "task": lambda node: task(node)({}).result(),
+    "node": lambda node: node({}),
+}
+
+
+def paying(way, outages=0):
+    errors = [ValueError("The model is down.")] * outages
+
+    def node(state):
+        if errors:
+            raise errors.pop()
+        do(email(way))
+
+    return node
+
+
+def resume(harness, run):
+    with harness.inside():
+        runs.resume(run.id, by=harness.member("operator"))
+    harness.drain()
+
+
+@pytest.mark.parametrize("second", CALLED)
+@pytest.mark.parametrize("first", ["subgraph", "task"])
+def test_what_failed_and_was_paid_another_way_does_not_pay_too(first, second):
+    by_card = paying("card", outages=1)
+
+    def refund(state):
+        try:
+            CALLED[first](by_card)
+        except ValueError:
+            CALLED[second](paying("cheque"))
+        interrupt("Tell the customer?")
+
+    harness, run = started(chain(refund))
+    decide(harness)
+    assert (run.stop_reason, harness.calls(email)) == ("diverged", [{"text": "cheque"}])
+
+
+def test_it_may_pay_if_the_other_way_failed_as_well():
+    both = chain(paying("card", outages=1)).compile().with_fallbacks([chain(paying("cheque", outages=1)).compile()])
+    harness, run = started(chain(lambda state: both.invoke(state)))
+    resume(harness, run)
+    assert (run.stop_reason, harness.calls(email)) == ("success", [{"text": "card"}])
+
+
+def test_a_task_that_failed_beside_one_that_paid_is_tried_again():
+    both, failing = threading.Barrier(2, timeout=10), [paying("first", outages=1)]
+
+    @task
+    def first():
+        if len(failing) == 1:
+            failing.append(both.wait())
+        failing[0]({})
+
+    @task
+    def second():
+        both.wait()
+        do(email("second"))
+
+    def batch(state):
+        for future in reversed([first(), second()]):
+            future.result()
+
+    harness, run = started(chain(batch))
+    resume(harness, run)
+    assert (run.stop_reason, harness.calls(email)) == ("success", [{"text": "second"}, {"text": "first"}])
