@@ -3,20 +3,34 @@
 from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal, InvalidOperation
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_ai.exceptions import ModelRetry
 
-from runner.graph.rules import Rule
+from runner.graph.rules import Rule, Verdict
 from runner.hosts.pydantic_ai.signatures import Hints
 
 
-def fitted(rule: Rule, hints: Hints) -> Rule:
-    """The rule, for a tool with these arguments."""
-    tests = {name: partial(_allows, test) if hints.get(name) is Any else test for name, test in rule.editable.items()}
-    return replace(rule, editable=tests)
+def fitted(approval: Rule | Callable[..., Verdict], hints: Hints) -> Rule | Callable[..., Verdict]:
+    """The rule, or the function that gives one, for a tool with these arguments."""
+    if isinstance(approval, Rule):
+        return _fitted(approval, hints)
+    if not callable(approval):  # the tool says what is wrong with it
+        return approval
+
+    @wraps(approval)
+    def verdict(*args: Any, **named: Any) -> Verdict:
+        given = approval(*args, **named)
+        return _fitted(given, hints) if isinstance(given, Rule) else given
+
+    return verdict
+
+
+def _fitted(rule: Rule, hints: Hints) -> Rule:
+    untyped = {name: partial(_allows, test) for name, test in rule.editable.items() if hints.get(name, Any) is Any}
+    return replace(rule, editable={**rule.editable, **untyped})
 
 
 def _allows(test: Callable[[Any, Any], bool], proposed: object, edited: object) -> bool:

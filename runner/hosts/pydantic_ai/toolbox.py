@@ -88,7 +88,7 @@ class Toolbox:
         function.__qualname__ = f"{self._home}.{'gated' if gated else 'free'}"  # what finds it from the journal
         rule = replace(self._rule, editable={key: test for key, test in self._rule.editable.items() if key in hints})
         kind, approval = ("effect", declared.approval or rule) if gated else (declared.kind, declared.approval)
-        approval = edits.fitted(approval, hints) if isinstance(approval, Rule) else approval
+        approval = None if approval is None else edits.fitted(approval, hints)
         tool: Tool[..., Any] = Tool(kind, function, name=name, approval=approval, **declared.options)
         tool.signature = signatures.OpenSignature(name, function, hints.get("return", Any))
         tool.reconciler, tool.describer = declared.reconcile, declared.describe

@@ -224,6 +224,21 @@ def test_an_edit_of_a_tool_listed_in_a_run_is_compared_as_a_number_and_keeps_its
     assert [(amount, type(amount)) for amount in paid] == [(8000, kind)]
 
 
+def test_so_is_one_whose_rule_is_a_function():
+    def refund(order: str, amount: Decimal) -> None:
+        paid.append(amount)
+
+    paid, toolset = [], FunctionToolset([refund])
+    declared = as_effect(approval=lambda call, **args: Rule("finance", editable={"amount": at_most}))
+    agent = Agent(Script(refund_of(200), "Done."), toolsets=[lambda ctx: toolset])
+    harness, _ = started(agent, tools={"refund": declared})
+    with pytest.raises(Invalid, match="does not let a reviewer change amount"):
+        harness.decide(args={"amount": "1000"})
+    harness.decide(args={"amount": "80"})
+    harness.drain()
+    assert paid == [80]
+
+
 def test_a_partly_applied_tool_keeps_its_types_and_its_marks():
     def refund(bank, order: Annotated[str, Sensitive], amount: Decimal) -> None:
         bank.append(amount)
