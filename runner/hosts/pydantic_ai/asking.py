@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from pydantic_ai import ModelMessage, ModelResponse, ModelSettings, RunContext
-from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, UserError
+from pydantic_ai.exceptions import FallbackExceptionGroup, ModelAPIError, ModelHTTPError, UserError
 from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 
@@ -63,7 +63,7 @@ class JournalledModel(WrapperModel):
             try:
                 async with asyncio.timeout(SECONDS):
                     response = await send()
-            except (ModelAPIError, UserError) as error:
+            except (ModelAPIError, UserError, FallbackExceptionGroup) as error:
                 failure = _in_our_own_words(error)
             else:
                 call.record(tokens=response.usage.total_tokens, cost=pricing.cost_of(response))
@@ -79,7 +79,10 @@ class JournalledModel(WrapperModel):
         return response
 
 
-def _in_our_own_words(error: ModelAPIError | UserError) -> Exception:
+def _in_our_own_words(error: Exception) -> Exception:
+    if isinstance(error, FallbackExceptionGroup):
+        each = list(map(_in_our_own_words, error.exceptions))
+        return next((one for one in each if isinstance(one, TryLater)), each[0])
     if isinstance(error, UserError):
         return Refused(str(error))
     if not isinstance(error, ModelHTTPError):

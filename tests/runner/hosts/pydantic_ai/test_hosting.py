@@ -11,6 +11,7 @@ from django.db import connection
 from pydantic import BaseModel, Field
 from pydantic_ai import Agent, CallDeferred, DeferredToolRequests, RunContext, UsageLimits
 from pydantic_ai.capabilities import ModelFallback, ProcessEventStream
+from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.models.test import TestModel as Sampler
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -73,6 +74,19 @@ def test_the_agent_s_fallback_model_is_used_and_neither_is_asked_again(server):
     harness.decide()
     harness.drain()
     assert (run.state.output, len(server.requests), len(spare.asked)) == ("Done.", 2, 2)
+
+
+@pytest.mark.parametrize("as_model", [False, True])
+def test_when_the_fallback_fails_too_no_key_is_stored_and_resuming_starts_with_the_first_model(server, as_model):
+    server.script(*[Reply(f"Wrong key {KEY}", status=401)] * 2, "Done.")
+    spare = OpenAIChatModel("gpt-4o", provider=OpenAIProvider(openai_client=server.model.client))
+    agent = Agent(server.model, capabilities=[ModelFallback(spare)])
+    harness, run = started(Agent(FallbackModel(server.model, spare)) if as_model else agent)
+    assert (run.stop_reason, KEY in str(list(run.row.trace.values()))) == ("error", False)
+    with harness.inside():
+        runs.resume(run.id, by=harness.member("operator"))
+    harness.drain()
+    assert (run.state.output, run.state.messages[-1]["model_name"].startswith("gpt-4o-mini")) == ("Done.", True)
 
 
 def test_an_agent_that_streams_is_journalled_too():
