@@ -34,8 +34,6 @@ def _visit(lease: Lease, graph: Graph[Any], point: Point, node: str, recorded: S
                 if visit.halt:
                     return visit
                 kept.result = {"update": graph.state.store_update(visit.update), "refusal": visit.refusal}
-                # Checked now: once it is stored, fixing the node could not replace an update that does not fit.
-                graph.state.merge(point.state, [(node, graph.state.load_update(kept.result["update"]))])
                 kept.status, kept.ended_at = CallStatus.DONE, clock.now()
                 lease.write(kept, lapses=0)
             return Visit(node, graph.state.load_update(kept.result["update"]), kept.result["refusal"])

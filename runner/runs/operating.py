@@ -10,10 +10,10 @@ from django.db import IntegrityError
 from runner import audit, people
 from runner.errors import Conflict, Missing
 from runner.models import Member, Run
-from runner.models.call import CallStatus
+from runner.models.call import CallStatus, Kind
 from runner.models.run import Status
 from runner.models.ticket import TicketStatus
-from runner.store import alerts, clock, doubt, moves, trace
+from runner.store import alerts, checkpoints, clock, doubt, moves, trace
 
 
 def cancel(run_id: UUID | str, *, by: people.Person) -> Run:
@@ -52,12 +52,21 @@ def resume(run_id: UUID | str, *, by: people.Person) -> Run:
             raise Conflict(f"Thread {run.thread!r} has gone on with a later run.", code="thread_busy")
         blamed = run.calls.filter(ended_run=True, status__in=[CallStatus.FAILED, CallStatus.REFUSED])
         blamed.update(status=CallStatus.PENDING, setbacks=0, ended_run=False, ended_at=None)
+        if run.status == Status.FAILED:
+            _forget_unmerged(run)
         if run.stop_reason == "budget":
             Run.objects.filter(pk=run.pk).update(waived_tokens=run.tokens, waived_cost=run.cost)
         was = {"was": run.status, "stop_reason": run.stop_reason}
         moves.requeue(run, "operator", by=operator.name)
         audit.record(run.tenant_id, "run.resumed", by=operator, run=run, **was)
         return run
+
+
+def _forget_unmerged(run: Run) -> None:
+    """If every branch finished, the fault was in their updates, which a mended node must be able to replace."""
+    kept = run.calls.filter(step=run.step, kind=Kind.BRANCH)
+    if (finished := kept.count()) and finished == len(checkpoints.read(run).position.nodes):
+        kept.delete()
 
 
 @contextmanager

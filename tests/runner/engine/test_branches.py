@@ -1,6 +1,7 @@
 import threading
 
 import pytest
+from pydantic import model_validator
 
 from runner import END, START, End, Graph, Refused, runs
 from runner.testing import Harness
@@ -13,8 +14,8 @@ def noting(name):
     return lambda state, ctx: {"log": [name]}
 
 
-def graph_of(edges, **nodes):
-    graph = Graph("branches", Scratch)
+def graph_of(edges, state=Scratch, **nodes):
+    graph = Graph("branches", state)
     for name in dict.fromkeys(name for edge in edges for name in edge if name not in (START, END)):
         graph.add_node(name, nodes.get(name, noting(name)))
     for edge in edges:
@@ -53,6 +54,29 @@ def test_a_join_inside_a_loop_runs_once_a_round():
 def test_two_writes_to_a_field_with_no_reducer_fail():
     _, run = drained(graph_of(FORK, a=lambda state, ctx: {"count": 1}, b=lambda state, ctx: {"count": 2}))
     assert "Nodes `a` and `b` both wrote `count`" in run.error
+
+
+@pytest.mark.parametrize("mistake", [{"value": "also written"}, {"count": 9}, {"count": "many"}])
+def test_updates_that_could_not_be_merged_or_routed_are_made_again_on_a_resume(mistake):
+    updates = iter([mistake, {"count": 1}])
+    edges = [(START, "a"), (START, "b"), ("a", END)]
+    graph = graph_of(edges, a=doing(lambda: send_email("Hello")), b=lambda state, ctx: next(updates))
+    graph.add_conditional_edges("b", lambda state: state.count, {1: END})
+    harness, run = drained(graph)
+    runs.resume(run.id, by=harness.member("operator"))
+    harness.drain()
+    assert (run.status, run.state.value, len(harness.calls(send_email))) == ("done", "sent Hello", 1)
+
+
+def test_branches_may_write_fields_that_are_valid_only_together():
+    class Counted(Scratch):
+        @model_validator(mode="after")
+        def _counts_its_log(self):
+            assert self.count == len(self.log)
+            return self
+
+    edges = [(START, "a"), (START, "b"), ("a", END), ("b", END)]
+    assert drained(graph_of(edges, Counted, b=lambda state, ctx: {"count": 1}))[1].stop_reason == "success"
 
 
 def test_a_finished_branch_is_not_run_again_because_its_sibling_failed():
