@@ -31,7 +31,16 @@ class NodeContext:
         self._journal = journal
         self._budget = budget
         self._halt: Halt | None = None
-        self.used: set[Action[Any]] = set()
+        self._given: list[Action[Any]] = []
+
+    @property
+    def used(self) -> set[Action[Any]]:
+        return set(self._given)
+
+    def unused(self, built: Sequence[Action[Any]]) -> list[Action[Any]]:
+        """By identity: an effect that is built again after its approval has still to be run."""
+        given = set(map(id, self._given))
+        return [action for action in built if id(action) not in given]
 
     @property
     def run_id(self) -> UUID:
@@ -111,7 +120,7 @@ class NodeContext:
                 for action in actions:
                     if not isinstance(action, Action):
                         raise GraphError(f"`ctx` takes an action, made by calling a tool, and {action!r} is not one.")
-                self.used.update(actions)
+                self._given += actions
                 try:
                     yield
                 except Paused as pause:

@@ -43,7 +43,7 @@ def visit(lease: Lease, graph: Graph[Any], point: Point, node: str, recorded: Se
         with masked_logs, failures.failing_the_run(), collecting_effects() as built, making_current(context):
             try:
                 done.update = graph.state.check_update(node, graph.nodes[node](graph.state.load(point.state), context))
-                for action in set(built) - context.used:
+                for action in context.unused(built):
                     raise GraphError(f"Node `{node}` built {action!r} and never ran it. Pass it to `ctx.run`.")
             except NotApproved as refused:
                 done.refusal = refused.outcome

@@ -133,3 +133,14 @@ def test_a_run_keeps_its_version_and_waits_for_a_worker_that_has_it():
     harness.drain()
     assert (run.stop_reason, run.state.value) == ("success", "one")
     assert runs.start("line", {}, tenant=harness.tenant).version == 2
+
+
+def test_an_effect_that_is_approved_and_then_only_built_again_fails_the_node():
+    def pay(state, ctx):
+        if ctx.approve(send_money(100)):
+            send_money(100)
+
+    harness, run = drained(line(pay))
+    harness.decide()
+    harness.drain()
+    assert (run.status, "never ran it" in run.error) == ("failed", True)
