@@ -1,8 +1,9 @@
 """The ways that a worker leaves a run: parked, finished, held or failed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
+from uuid import UUID
 
 from django.db import models
 
@@ -74,8 +75,8 @@ def finish(lease: Lease, graph: Graph[Any], point: Point, rows: Sequence[models.
 def halt(lease: Lease, graph: Graph[Any], stop: Stopped) -> None:
     with lease.locked() as run:
         stops = [stop, *stop.siblings]
-        for each in stops:
-            _blame_calls(run, each.error)
+        for call_id in (call_id for each in stops for call_id in _failed_calls(each.error, [])):
+            _blame(run, call_id)
         was_signed = run.tickets.filter(spent_by__ended_run=True).exists()  # what they approved has failed
         traceback = failures.traceback_of(stop.error)
         message = "\nIn another branch: ".join(list(dict.fromkeys(map(str, stops)))[:_MOST_ERRORS])
@@ -98,10 +99,9 @@ def _reason(call: Call) -> str:
     return "retry" if call.due_at else "human_interrupt"
 
 
-def _blame_calls(run: Run, error: BaseException | None) -> None:
-    """Mark the call whose failure ended the run, so that resuming tries it again."""
-    blamed = [cause.call_id for cause in _causes(error) if isinstance(cause, CallError) and cause.call_id]
-    if blamed and (call := run.calls.filter(pk=blamed[0]).first()):
+def _blame(run: Run, call_id: UUID) -> None:
+    """Mark a call whose failure ended the run, so that resuming tries it again."""
+    if call := run.calls.filter(pk=call_id).first():
         # If the node went on to act on the failure, say by paying another way, the failure must stand.
         node = call.node.partition("/")[0]  # a hosted node's subgraphs and tool calls have labels under its own
         within = models.Q(node=node) | models.Q(node__startswith=f"{node}/")
@@ -110,9 +110,13 @@ def _blame_calls(run: Run, error: BaseException | None) -> None:
             run.calls.filter(pk=call.pk).update(ended_run=True)
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen: list[BaseException] = []
-    while error is not None and error not in seen:
-        yield error
-        seen.append(error)
-        error = error.__cause__ or error.__context__
+def _failed_calls(error: BaseException | None, seen: list[BaseException]) -> list[UUID]:
+    """The call that is nearest among an error's causes, or one for each member of a group."""
+    if error is None or error in seen:
+        return []
+    seen.append(error)
+    if isinstance(error, CallError) and error.call_id:
+        return [error.call_id]
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    found = [call_id for member in members for call_id in _failed_calls(member, seen)]
+    return found or _failed_calls(error.__cause__ or error.__context__, seen)

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from pydantic import BaseModel
 
-from runner import END, START, End, Graph, registry, runs
+from runner import END, START, End, Graph, Refused, registry, runs
 from runner.engine import driver
 from runner.testing import Harness
 from tests.support.graphs import Scratch, ask_model, line, send_email, send_money
@@ -144,3 +144,30 @@ def test_an_effect_that_is_approved_and_then_only_built_again_fails_the_node():
     harness.decide()
     harness.drain()
     assert (run.status, "never ran it" in run.error) == ("failed", True)
+
+
+def test_resuming_tries_again_every_call_in_the_exception_group_that_ended_the_run():
+    refusals = [Refused("No model."), Refused("No model.")]
+
+    def once_refused(call, prompt):
+        if refusals:
+            raise refusals.pop()
+        return "done"
+
+    def ask_both(state, ctx):
+        errors = []
+        for prompt in ("Why?", "How?"):
+            try:
+                ctx.run(ask_model(prompt))
+            except Refused as error:
+                errors.append(error)
+        if errors:
+            raise ExceptionGroup("The model failed.", errors)
+
+    harness = Harness(line(ask_both))
+    harness.stub(ask_model, once_refused)
+    run = harness.start()
+    harness.drain()
+    runs.resume(run.id, by=harness.member("operator"))
+    harness.drain()
+    assert run.stop_reason == "success"
