@@ -57,8 +57,10 @@ class Guard(Runnable[Any, Any]):
             with failures.failing_the_run(but=passing), collecting_effects() as built:
                 try:
                     yield
-                except AttributeError as error:
-                    if error.name == "_put_checkpoint_fut":  # LangGraph waits for a checkpoint that it never began
+                except Exception as error:
+                    scope.require_unmasked(error)
+                    # LangGraph waits for a checkpoint that it never began.
+                    if isinstance(error, AttributeError) and error.name == "_put_checkpoint_fut":
                         raise GraphError(
                             "A hosted subgraph needs checkpoints. Leave out `checkpointer=False`."
                         ) from None

@@ -75,6 +75,14 @@ class Scope:
         if stop := self.halt or self.interrupt:
             raise stop
 
+    def require_unmasked(self, error: BaseException) -> None:
+        """Or an error handler would act in place of a node that has turned its interrupt into another error."""
+        cause = error.__context__
+        while cause and not isinstance(cause, GraphInterrupt):
+            cause = cause.__context__
+        if cause and self.interrupt and not isinstance(error, GraphInterrupt | Halt):
+            raise self.interrupt from None
+
 
 class Scopes(BaseCallbackHandler):
     """Hears from LangGraph as each task starts and ends."""
@@ -152,6 +160,8 @@ class Scopes(BaseCallbackHandler):
             self._close(scope, error)
             if scope.halt and len(scope.path) > 1 and not isinstance(error, Halt):
                 raise scope.halt  # the node turned it into another error
+            if len(scope.path) > 1:
+                scope.require_unmasked(error)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         self.on_chain_end(output, run_id=run_id)

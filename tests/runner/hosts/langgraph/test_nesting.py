@@ -158,3 +158,18 @@ def test_a_node_s_retry_does_not_repeat_its_finished_task():
 
     harness, run = started(around(node, retry_policy=RetryPolicy(initial_interval=0, jitter=False)))
     assert (run.stop_reason, len(harness.calls(email))) == ("success", 1)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_interrupt_that_is_turned_into_an_error_does_not_reach_the_error_handler(nested):
+    def review(state):
+        try:
+            return {"log": [interrupt("Pay?")["comment"]]}
+        except Exception as error:
+            raise RuntimeError("The review failed.") from error
+
+    builder = around(review, error_handler=lambda state: {"log": [do(email("cheque"))]})
+    harness, run = started(around(builder.compile()) if nested else builder)
+    assert harness.calls(email) == []
+    decide(harness, comment="seen")
+    assert run.state.log == ["seen"]
