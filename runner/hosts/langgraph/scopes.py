@@ -50,6 +50,7 @@ class Scope:
     parent: "Scope | None"
     tool_calls: frozenset[str] = frozenset()  # the ids of those that its input asks for
     is_traced: bool = True
+    is_over: bool = False  # though a thread of its may run on, if it was cancelled
     subgraphs: Iterator[int] = field(default_factory=itertools.count)  # numbers them, afresh on a retry
     tasks: Iterator[int] = field(default_factory=itertools.count)  # likewise its calls of `@task` functions
     halt: Halt | None = None
@@ -99,6 +100,8 @@ class Scopes(BaseCallbackHandler):
 
     def note_halt(self, scope: Scope, halt: Halt) -> None:
         """Where it is raised: of the errors of a subgraph's branches or a `ToolNode`'s calls, only one is passed on."""
+        if scope.is_over:
+            return
         self.halts.setdefault(halt, scope.task_id)
         for each in scope.lineage:
             each.halt = each.halt or halt
@@ -186,6 +189,7 @@ class Scopes(BaseCallbackHandler):
         return self._by_run[run_id]
 
     def _close(self, scope: Scope, error: BaseException | None) -> None:
+        scope.is_over = True
         scope.context.close()
         if isinstance(error, Exception) and not isinstance(error, GraphBubbleUp | CallError | NotApproved):
             scope.journal.note_failure()

@@ -173,3 +173,26 @@ def test_an_interrupt_that_is_turned_into_an_error_does_not_reach_the_error_hand
     assert harness.calls(email) == []
     decide(harness, comment="seen")
     assert run.state.log == ["seen"]
+
+
+def test_a_branch_that_outlives_its_cancellation_does_not_cost_the_run_its_worker():
+    begun, left = threading.Event(), threading.Event()
+
+    def asks(state):
+        assert begun.wait(10)
+        do(pay(1))
+
+    def lingers(state):  # in a thread, which cannot be cancelled
+        begun.set()
+        assert left.wait(10)
+        do(email("late"))
+
+    async def outer(state):
+        try:
+            await side_by_side(asks, lingers).compile().ainvoke(state)
+        finally:
+            left.set()
+
+    harness, run = started(chain(outer))
+    decide(harness)
+    assert (run.stop_reason, len(harness.calls(email)), "resume:worker_lost" in run.trace) == ("success", 1, False)
