@@ -135,3 +135,13 @@ def test_the_decided_list_adds_up_only_what_was_approved(signed_in):
     decide(ask("3000"), decision="request_changes", comment="Why?")
     tally = signed_in("fiona").get("/inbox?view=decided").context["tally"]
     assert (tally.count, tally.totals) == (3, {"GBP": 10})
+
+
+def test_a_paid_refund_s_figures_say_that_they_leave_it_out(signed_in):
+    run, fiona = ask("100"), signed_in("fiona")
+    path = f"/tickets/{open_ticket(run).pk}"
+    assert "<dt>Already refunded</dt><dd>£0.00" in fiona.get(path).text
+    decide(run)
+    page = fiona.get(path).text
+    assert "<dt>Other refunds</dt><dd>£0.00" in page
+    assert "<dt>Remaining without this</dt><dd>£5,000.00" in page
