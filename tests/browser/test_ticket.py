@@ -93,8 +93,10 @@ def test_a_comment_survives_refreshes_and_another_person_s_decision(shop):
     shop.api["frank"].decide(ticket, "reject", comment="No.").raise_for_status()
     expect(page.get_by_text(f"This was already rejected by {shop.name('frank')}.")).to_be_visible()
     expect(comment).to_be_focused()
+    page.set_viewport_size({"width": 390, "height": 600})
     page.get_by_role("button", name="Refund £10.00").click()
     expect(page.get_by_role("alert")).to_contain_text("You wrote: Half a thou")
+    expect(page.get_by_role("alert")).to_be_in_viewport()
     assert shop.paid() == []
 
 

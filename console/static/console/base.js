@@ -1,9 +1,12 @@
-// On every page: tell the server the reader's time zone, and say so when it cannot be reached.
+// On every page: the reader's time zone, refusals, the notice that the server is away, and boxes that tick all.
 
 document.documentElement.classList.add("script");
 
 const zone = encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone);
 document.cookie = `zone=${zone}; path=/; max-age=31536000; samesite=lax`;
+
+// A refused form comes back scrolled to its top, where it can look as if nothing was wrong.
+document.querySelector("[role=alert]")?.scrollIntoView({ block: "center" });
 
 document.addEventListener("htmx:afterRequest", (event) => {
   const status = event.detail.xhr.status;
