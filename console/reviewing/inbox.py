@@ -13,7 +13,7 @@ from console.reviewing import aftermath
 from console.reviewing.selection import ONLY, VIEWS, Selection
 from console.reviewing.tally import Tally, first_currencies
 from console.signin.access import Request, page
-from runner.models import Member, Signature, Ticket
+from runner.models import Member, Ticket
 from runner.store import clock
 from runner.tickets import bulk, eligibility, locking, showing
 
@@ -24,7 +24,7 @@ CURRENCIES = sorted({each.code for each in Currency if each.exponent is not None
 @dataclass(frozen=True)
 class Row:
     ticket: Ticket
-    signatures: list[Signature]  # those that count
+    signers: list[str]  # those whose signatures count
     claimant: Member | None
     is_decidable: bool
     progress: showing.Progress | None
@@ -96,7 +96,7 @@ def _row(request: Request, ticket: Ticket, progress: showing.Progress | None, *,
     )
     return Row(
         ticket=ticket,
-        signatures=signatures,
+        signers=[signature.member.name for signature in signatures],
         claimant=ticket.claimant(clock.now()),
         is_decidable=not objection and not ticket.is_question,
         progress=progress,

@@ -36,7 +36,7 @@ def test_lists_search_filters_sort_and_totals_live_in_the_url(shop):
     page.get_by_role("link", name="All of my roles").click()
     expect(amounts(page)).to_have_text(["£30.00", "¥500", "£20.00", "£40.00"])
     page.get_by_role("link", name="Decided").click()
-    expect(page.locator("tbody tr")).to_contain_text([f"Paid {shop.name('frank')}"])
+    expect(page.locator("tbody tr")).to_contain_text([f"Paid signed by {shop.name('frank')}"])
 
 
 def test_refreshes_keep_typing_ticks_and_focus_and_move_no_row_under_the_pointer(shop):

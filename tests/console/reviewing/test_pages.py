@@ -1,6 +1,7 @@
 from decimal import Decimal
 
 import pytest
+from django.utils.html import strip_tags
 from pydantic import AwareDatetime, BaseModel, NaiveDatetime
 
 from console.reviewing import inbox
@@ -145,3 +146,11 @@ def test_a_paid_refund_s_figures_say_that_they_leave_it_out(signed_in):
     page = fiona.get(path).text
     assert "<dt>Other refunds</dt><dd>£0.00" in page
     assert "<dt>Remaining without this</dt><dd>£5,000.00" in page
+
+
+def test_the_decided_list_names_everyone_who_signed(signed_in):
+    decide(decide(ask("2000")), by="leo")
+    decide(ask("10"), decision="reject", comment="No.")
+    page = strip_tags(signed_in("fiona").get("/inbox?view=decided").text)
+    assert "Paid signed by fiona, leo" in page
+    assert "Rejected by fiona" in page
