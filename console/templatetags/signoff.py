@@ -27,7 +27,7 @@ SOON = timedelta(hours=4)
 LONGEST_JSON = 20_000
 TONES = {
     "good": ("done", "approved", "answered", "success", "pass"),
-    "bad": ("failed", "rejected", "payment_failed", "fail", "error"),
+    "bad": ("failed", "rejected", "denied", "payment_failed", "fail", "error"),
     "warn": ("held", "unknown", "changes_requested"),
     "info": ("queued", "running", "waiting", "open", "pending"),
 }

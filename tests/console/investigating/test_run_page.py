@@ -207,3 +207,9 @@ def test_what_was_approved_is_masked_like_the_rest(signed_in):
     assert "Wire to [masked] A reviewer changed it from “Wire to [masked]”. Sent to [masked]" in page
     assert "changed to Wire to [masked]" in listed
     assert not re.search("GB11FIRST|GB22SECOND", page + listed)
+
+
+def test_a_refund_that_was_not_paid_is_not_headed_as_done(signed_in):
+    rosa = signed_in("rosa")
+    assert "£9,000.00 on order 1001 Denied" in words(rosa.get(f"/runs/{ask('9000').pk}"))
+    assert "£7.00 on order 1001 Done" in words(rosa.get(f"/runs/{decide(ask('7')).pk}"))
