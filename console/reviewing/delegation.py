@@ -35,7 +35,8 @@ def show(request: Request) -> HttpResponse:
         "principal__user", "delegate__user"
     )
     context = {
-        "delegations": current.order_by("starts_at"),
+        # One that ends at midnight must not seem to cover the next day.
+        "delegations": [(each, each.ends_at - timedelta(seconds=1)) for each in current.order_by("starts_at")],
         "colleagues": sorted(
             member.name for member in people.members().filter(tenant_id=me.tenant_id).exclude(pk=me.pk)
         ),

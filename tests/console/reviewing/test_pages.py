@@ -1,6 +1,8 @@
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+from django.utils import timezone
 from django.utils.html import strip_tags
 from pydantic import AwareDatetime, BaseModel, NaiveDatetime
 
@@ -154,3 +156,9 @@ def test_the_decided_list_names_everyone_who_signed(signed_in):
     page = strip_tags(signed_in("fiona").get("/inbox?view=decided").text)
     assert "Paid signed by fiona, leo" in page
     assert "Rejected by fiona" in page
+
+
+def test_a_delegation_is_listed_with_the_last_day_that_was_given(signed_in):
+    day = timezone.localdate() + timedelta(days=3)
+    page = signed_in("fiona").post("/delegation", {"to": "frank", "first": day, "last": day}, follow=True).text
+    assert f"to {day.day} {day:%b %Y}, 23:59" in strip_tags(page)
