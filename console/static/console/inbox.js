@@ -98,10 +98,7 @@ function count() {
   one("#tick-all").indeterminate = ticked > 0 && !one("#tick-all").checked;
 }
 
-document.addEventListener("change", ({ target }) => {
-  if (target.id === "tick-all") for (const each of all("[name=row]")) each.checked = target.checked;
-  count();
-});
+document.addEventListener("change", count);
 document.addEventListener("click", ({ target }) => target.id === "show-news" && rearrange());
 document.addEventListener("touchstart", () => (touchedAt = performance.now()), { passive: true });
 window.addEventListener("pageshow", count);
