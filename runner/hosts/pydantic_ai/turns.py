@@ -17,9 +17,8 @@ from pydantic_ai import (
     UsageLimits,
 )
 from pydantic_ai.agent import AbstractAgent, AgentRun
-from pydantic_ai.exceptions import FallbackExceptionGroup, ModelAPIError
+from pydantic_ai.exceptions import ModelAPIError
 
-from runner.engine import failures
 from runner.graph.context import Context
 from runner.graph.encoding import Json
 from runner.graph.exceptions import CallError, GraphError
@@ -28,8 +27,6 @@ from runner.hosts.pydantic_ai.bridge import Bridge, Threads
 from runner.hosts.pydantic_ai.calling import ToolJournalling
 from runner.hosts.pydantic_ai.capability import Journalling
 from runner.hosts.pydantic_ai.toolbox import Toolbox
-from runner.models.run import Status
-from runner.store.halts import Stopped, raise_weightiest
 
 
 class Progress(BaseModel):
@@ -53,10 +50,6 @@ class Turns:
         except ModelAPIError as error:
             if isinstance(error.__cause__, CallError):  # it names the call that resuming must try again
                 raise error.__cause__ from None
-            raise
-        except FallbackExceptionGroup as group:  # one stop for each model, so that resuming tries them all again
-            message = failures.describe(group)
-            raise_weightiest([Stopped(Status.FAILED, "error", message, each) for each in group.exceptions])
             raise
 
     async def _take(self, state: Any, deps: object, bridge: Bridge, run_id: str) -> dict[str, object]:
