@@ -95,7 +95,7 @@ class Scopes(BaseCallbackHandler):
         self.lease, self.relay, self._budget, self._recorded = lease, relay, budget, recorded
         self._by_run: dict[UUID | None, Scope] = {}
         self._entered: set[str] = set()
-        self.used: set[Action[Any]] = set()
+        self._contexts: list[NodeContext] = []
         self.halts: dict[Halt, str] = {}  # each with the id of the step's task that it came from
 
     def note_halt(self, scope: Scope, halt: Halt) -> None:
@@ -105,6 +105,12 @@ class Scopes(BaseCallbackHandler):
         self.halts.setdefault(halt, scope.task_id)
         for each in scope.lineage:
             each.halt = each.halt or halt
+
+    def unused(self, built: Sequence[Action[Any]]) -> Sequence[Action[Any]]:
+        """An effect may be built in one scope and run in another."""
+        for context in self._contexts:
+            built = built and context.unused(built)
+        return built
 
     def here(self) -> Scope:
         return self.of(get_config())
@@ -184,6 +190,7 @@ class Scopes(BaseCallbackHandler):
             parent.parts.failed.pop(part, None)  # its own retry policy or error handler has it going again
         own = ScopeJournal(self.lease, label, [call for call in recorded if not reviews.is_review(call)], way)
         context = NodeContext(self.lease, own, self._budget)
+        self._contexts.append(context)
         began = self.relay.submit(clock.now).result()  # it may query the database, which an event loop must not
         self._by_run[run_id] = Scope(label, path, namespace, run_id, own, context, began, parent)
         return self._by_run[run_id]
@@ -221,8 +228,6 @@ class Current:
             except Halt as halt:
                 self._scopes.note_halt(scope, halt)
                 raise
-            finally:
-                self._scopes.used |= scope.context.used
 
     def _do(self, scope: Scope, verb: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
         scope.require_going()

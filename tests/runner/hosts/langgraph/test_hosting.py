@@ -372,3 +372,13 @@ def test_one_resume_tries_every_failed_task_again():
     runs.resume(run.id, by=harness.member("operator"))
     harness.drain()
     assert (run.stop_reason, len(harness.calls(email))) == ("success", 4)
+
+
+def test_an_approved_effect_that_is_built_again_and_not_run_fails_the_node():
+    def forgetful(state):
+        if runner.current().approve(pay(5)):
+            pay(5)
+
+    harness, run = started(chain(forgetful))
+    decide(harness)
+    assert (run.stop_reason, "never ran it" in run.error) == ("error", True)
