@@ -24,8 +24,9 @@ def first_state(graph: Graph[Any], request: BaseModel, run: Run) -> Stored:
         if run.requester and run.requester.pk != last.requester_id and not run.requester.oversees:
             # Its state would show them a colleague's run.
             raise Conflict(f"Thread {run.thread!r} is someone else's.", code="thread_busy")
-        inherited = _inherited(graph, last)
-        return graph.state.merge(inherited, [(START, {name: values[name] for name in request.model_fields_set})])
+        if graph.input is graph.state.model:  # its defaults would wipe out the thread
+            values = {name: values[name] for name in request.model_fields_set}
+        return graph.state.merge(_inherited(graph, last), [(START, values)])
     except ValidationError as error:
         raise Invalid.from_validation(error) from None
     except GraphError as error:

@@ -3,9 +3,8 @@
 import json
 import re
 from decimal import Decimal, InvalidOperation
-from typing import Self
 
-from pydantic import BaseModel, Field, JsonValue, ValidationInfo, field_validator, model_validator
+from pydantic import BaseModel, Field, JsonValue, ValidationInfo, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from runner import GraphError, Rule, money
@@ -90,13 +89,7 @@ class Asked(BaseModel):
 
 
 class Request(Asked):
-    decision: SkipJsonSchema[None] = None
-
-    @model_validator(mode="after")
-    def _replaces_every_field(self) -> Self:
-        """A thread's next run inherits what its input leaves unset, which here would be the last run's approval."""
-        self.model_fields_set.update(type(self).model_fields)
-        return self
+    decision: SkipJsonSchema[None] = None  # or a thread's next run would inherit the last run's approval
 
 
 class Answer(BaseModel):

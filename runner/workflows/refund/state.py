@@ -47,12 +47,6 @@ class Request(Money):
     currency: Currency = Field(description="The currency that the order was paid in, such as GBP")
     reason: str = Field(default="", max_length=10_000, description="What the customer said")
 
-    @model_validator(mode="after")
-    def _always_gives_its_reason(self) -> Self:
-        """In a thread, a field that was left out keeps the last run's value: here, another refund's reason."""
-        self.model_fields_set.add("reason")
-        return self
-
 
 class Payment(BaseModel):
     customer: str

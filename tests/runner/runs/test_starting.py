@@ -1,7 +1,10 @@
+from typing import Annotated
+
 import pytest
 from django.db import transaction
+from pydantic import BaseModel
 
-from runner import runs
+from runner import END, START, Graph, append, runs
 from runner.errors import Conflict, Forbidden, Invalid, Missing
 from runner.models import Run
 from runner.store import wakeups
@@ -69,6 +72,24 @@ def test_a_thread_has_one_unfinished_run_and_goes_on_from_the_last_state():
     second = harness.start({"log": ["again"]}, thread="t")
     harness.drain()
     assert (second.state.log, second.state.count) == (["hello", "again"], 2)
+
+
+def test_a_thread_s_next_run_takes_its_input_s_defaults():
+    class Request(BaseModel):
+        currency: str = "GBP"
+
+    class Payout(Request):
+        paid: Annotated[list[str], append] = []
+
+    graph = Graph("payout", Payout, input=Request)
+    graph.add_node("pay", lambda state, ctx: {"paid": [state.currency]})
+    graph.add_edge(START, "pay")
+    graph.add_edge("pay", END)
+    harness = Harness(graph)
+    for input in ({"currency": "JPY"}, {}):
+        run = harness.start(input, thread="t")
+        harness.drain()
+    assert run.state.paid == ["JPY", "GBP"]
 
 
 def test_cancelling_closes_the_tickets():
