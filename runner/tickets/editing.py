@@ -6,7 +6,7 @@ from typing import Any
 from runner.errors import Conflict, Invalid
 from runner.graph.actions import Action
 from runner.graph.encoding import Json
-from runner.graph.rules import Deny, Rule
+from runner.graph.rules import Deny, Rule, at_most
 from runner.graph.tools import find_tool
 from runner.masking import history
 from runner.masking.values import Mask
@@ -69,4 +69,6 @@ def _check_allowed(run: Run, ticket: Ticket, proposed: Action[Any], edited: Acti
             raise Invalid(f"The rule does not let a reviewer change {name}.", code="not_editable")
         if not editable[name](before[name], after[name]):
             message = f"The rule does not let a reviewer change {name} from {before[name]} to {after[name]}."
+            if editable[name] is at_most:
+                message += " It may only be lowered, and not to nothing."
             raise Invalid(message, code="not_editable", fields={name: message})

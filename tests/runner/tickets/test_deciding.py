@@ -101,7 +101,7 @@ def test_the_deadline_counts_before_any_sweep(later):
         ({"decision": "reject", "comment": " "}, Invalid, "Give a reason"),
         ({"decision": "yes"}, Invalid, "must be approve"),
         ({"comment": "x" * 5001}, Invalid, "limit is 5,000"),
-        ({"args": {"amount": "64.51"}}, Invalid, "from 64.50 to 64.51"),
+        ({"args": {"amount": "64.51"}}, Invalid, "from 64.50 to 64.51. It may only be lowered"),
         ({"args": {"amount": "0"}}, Invalid, "greater than 0"),
         ({"args": {"amount": "1.005"}}, Invalid, "too many decimal places"),
         ({"args": {"order": "1002"}}, Invalid, "does not let a reviewer change order"),
