@@ -33,10 +33,6 @@ class NodeContext:
         self._halt: Halt | None = None
         self._given: list[Action[Any]] = []
 
-    @property
-    def used(self) -> set[Action[Any]]:
-        return set(self._given)
-
     def unused(self, built: Sequence[Action[Any]]) -> list[Action[Any]]:
         """By identity: an effect that is built again after its approval has still to be run."""
         given = set(map(id, self._given))
