@@ -77,6 +77,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "console.guards.middleware.reader_time_zone",
+    "console.guards.middleware.explain_wrong_method",
     *signin.MIDDLEWARE,
 ]
 ROOT_URLCONF = "console.urls"

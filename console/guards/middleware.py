@@ -1,4 +1,4 @@
-"""Checking a request's host, size and rate, and setting its reader's time zone."""
+"""Checking a request's host, method, size and rate, and setting its reader's time zone."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -37,6 +37,23 @@ def front_door(get_response: Handler) -> Handler:
                 return problems.respond(request, SignoffError(message, code="unknown_host"), 400)
             return HttpResponse(message, "text/plain", 400)  # a page's styles would be refused too
         return get_response(request)
+
+    return middleware
+
+
+def explain_wrong_method(get_response: Handler) -> Handler:
+    """Django and Ninja answer with a blank page and plain text."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        if response.status_code != 405:
+            return response
+        allowed = response["Allow"]
+        response = problems.respond(
+            request, SignoffError(f"This address takes only {allowed}.", code="wrong_method"), 405
+        )
+        response["Allow"] = allowed
+        return response
 
     return middleware
 

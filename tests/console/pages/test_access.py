@@ -27,7 +27,9 @@ def test_a_decision_needs_a_post_with_its_csrf_token(signed_in):
     run, fiona = ask(), signed_in("fiona", enforce_csrf_checks=True)
     ticket = open_ticket(run)
     form = {"decision": "approve", "resume_token": ticket.resume_token}
-    assert fiona.get(f"/tickets/{ticket.pk}/decision", form).status_code == 405
+    refused = fiona.get(f"/tickets/{ticket.pk}/decision", form)
+    assert (refused.status_code, refused["Allow"], "takes only POST" in refused.text) == (405, "POST", True)
+    assert fiona.delete("/api/v1/runs").json()["error"] == "wrong_method"
     assert fiona.post(f"/tickets/{ticket.pk}/decision", form).status_code == 403
     assert open_ticket(run) == ticket
 
