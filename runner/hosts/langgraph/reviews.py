@@ -46,7 +46,8 @@ class Reviews:
     ) -> Standing:
         """`changed` are the ids of tasks that were to be given an answer, and asked for something else."""
         standing, known = Standing(), {call.pk: call for call in recorded}
-        for task, interrupt in [(each, raised) for each in tasks for raised in each.interrupts]:
+        # By id, since a subgraph passes on a `@task`'s interrupt twice: as the task's, and as its caller's.
+        for task, interrupt in {raised.id: (each, raised) for each in tasks for raised in each.interrupts}.values():
             if not interrupt.id.startswith(MARK):
                 raise GraphError(f"Node `{task.name}` raised an interrupt that cannot be answered. Call `interrupt()`.")
             request = payloads.read(interrupt, self._resume)

@@ -196,3 +196,13 @@ def test_a_branch_that_outlives_its_cancellation_does_not_cost_the_run_its_worke
     harness, run = started(chain(outer))
     decide(harness)
     assert (run.stop_reason, len(harness.calls(email)), "resume:worker_lost" in run.trace) == ("success", 1, False)
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_a_task_s_interrupt_in_a_subgraph_is_one_ticket(asynchronous):
+    def review(state):
+        return {"log": [task(lambda: interrupt("Pay?")["comment"])().result()]}
+
+    harness, run = started(around(chain(review).compile()), asynchronous=asynchronous)
+    decide(harness, comment="seen")
+    assert (run.stop_reason, run.state.log) == ("success", ["seen"])
