@@ -1,5 +1,6 @@
 """Stands around each of the hosted graph's own nodes, so that one's halt or failure leaves its siblings to finish."""
 
+from asyncio import CancelledError
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -52,7 +53,9 @@ class Guard(Runnable[Any, Any]):
         if task_id in step.resting:
             scope.is_traced = False
             raise GraphInterrupt
-        passing = (Exception,) if self._handles_errors else (GraphBubbleUp, NotApproved)
+        handled = (Exception,) if self._handles_errors else (GraphBubbleUp, NotApproved)
+        # A node's `timeout` cancels it, and LangGraph then raises an error of its own.
+        passing: tuple[Any, ...] = (*handled, CancelledError)
         try:
             with failures.failing_the_run(but=passing), collecting_effects() as built:
                 try:

@@ -206,3 +206,19 @@ def test_a_task_s_interrupt_in_a_subgraph_is_one_ticket(asynchronous):
     harness, run = started(around(chain(review).compile()), asynchronous=asynchronous)
     decide(harness, comment="seen")
     assert (run.stop_reason, run.state.log) == ("success", ["seen"])
+
+
+@pytest.mark.parametrize(("way", "ending"), [("retry_policy", "success"), ("error_handler", "success"), ("", "error")])
+def test_a_node_s_timeout_is_an_error_like_any_other(way, ending):
+    entries = []
+
+    async def slow_at_first(state):
+        entries.append(state)
+        await asyncio.sleep(60 if len(entries) == 1 else 0)
+
+    ways = {
+        "retry_policy": RetryPolicy(initial_interval=0, jitter=False, max_attempts=99),
+        "error_handler": lambda state: None,
+    }
+    _, run = started(around(slow_at_first, timeout=0.2, **({way: ways[way]} if way else {})))
+    assert (run.stop_reason, "NodeTimeoutError" in run.error) == (ending, not way)
