@@ -6,23 +6,20 @@ A scope is named by its place in the step and never by LangGraph's ids, so its c
 import itertools
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from typing import Any
 from uuid import UUID
 
-from django.db import connection
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 
-from runner.engine import failures, switching
 from runner.engine.context import NodeContext
-from runner.graph import targets
 from runner.graph.actions import Action
 from runner.graph.builder import Budget
 from runner.graph.exceptions import CallError, GraphError, NotApproved
@@ -30,7 +27,7 @@ from runner.hosts.langgraph import reviews
 from runner.hosts.langgraph.detours import Parts, ScopeJournal
 from runner.hosts.langgraph.relay import Relay, tidy_thread
 from runner.models import Call
-from runner.store import clock, fence, journal, trace
+from runner.store import clock, journal, trace
 from runner.store.halts import Halt, HandOver, Paused, Stopped, SwitchedOff
 from runner.store.leases import Lease
 
@@ -205,38 +202,6 @@ class Scopes(BaseCallbackHandler):
             name, outcome = "/".join(scope.path), _outcome(scope.halt or error)
             entry = partial(trace.entry, self.lease.run, "node", name, since=scope.began, outcome=outcome)
             self.lease.note(self.relay.submit(entry).result())
-
-
-class Current:
-    """What `runner.current()` gives a node: the `Context` of the task that is asking."""
-
-    def __init__(self, scopes: Scopes) -> None:
-        self._scopes = scopes
-        self.run_id, self.tenant = scopes.lease.run.pk, scopes.lease.run.tenant.slug
-
-    def __getattr__(self, verb: str) -> Callable[..., Any]:
-        getattr(NodeContext, verb)
-        return partial(self._ask, verb)
-
-    def _ask(self, verb: str, /, *args: Any, **options: Any) -> Any:
-        scope = self._scopes.here()
-        if connection.in_atomic_block:
-            raise GraphError("The journal commits each call by itself. Use `runner.current()` outside `atomic()`.")
-        with scope.turn:
-            try:
-                return self._scopes.relay.call(partial(self._do, scope, verb, args, options))
-            except Halt as halt:
-                self._scopes.note_halt(scope, halt)
-                raise
-
-    def _do(self, scope: Scope, verb: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
-        scope.require_going()
-        if verb == "run" and scope.label != scope.path[0]:  # the engine looks for a switch under the label
-            run = self._scopes.lease.run
-            with failures.failing_the_run():
-                off = fence.switched_off(run)
-                switching.require_on(set(off), [targets.node(run.graph, scope.path[0])])
-        return getattr(scope.context, verb)(*args, **options)
 
 
 def _tool_calls(state: Any) -> frozenset[str]:

@@ -18,11 +18,12 @@ from runner.graph.context import Context, making_current
 from runner.graph.exceptions import GraphError, NotApproved
 from runner.graph.routes import END, End, Position
 from runner.hosts.langgraph import consent, guard, outline, reviews
+from runner.hosts.langgraph.current import Current
 from runner.hosts.langgraph.fenced import FencedSaver
 from runner.hosts.langgraph.payloads import UNSAYABLE
 from runner.hosts.langgraph.relay import Relay, in_event_loop
 from runner.hosts.langgraph.reviews import Standing
-from runner.hosts.langgraph.scopes import Current, Scopes
+from runner.hosts.langgraph.scopes import Scopes
 from runner.hosts.langgraph.store import TenantStore
 from runner.models import Call
 from runner.models.call import CallStatus
