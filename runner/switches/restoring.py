@@ -32,7 +32,7 @@ def hold(tenant: Tenant, backup_at: datetime, *, by: str) -> int:
     Switch.objects.update_or_create(
         tenant=tenant, target=HOLD, defaults={"reason": RESTORED, "set_by": by, "set_at": now}
     )
-    unsent = Q(spent_by=None) | Q(spent_by__status=CallStatus.PENDING)
+    unsent = Q(spent_by=None) | Q(spent_by__status=CallStatus.PENDING) | Q(spent_by__ended_run=True)
     approvals = Ticket.objects.filter(unsent, tenant=tenant, status=TicketStatus.APPROVED, void="")
     voided = approvals.filter(run__status__in=MAY_GO_ON).update(void=RESTORED)
     audit.record(tenant.pk, "restore.held", by=by, backup_at=backup_at.isoformat(), approvals_voided=voided)

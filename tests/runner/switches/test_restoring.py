@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from runner import Allow, Call, NotFound, Rule, TryLater, at_most, effect, people, switches
+from runner import Allow, Call, NotFound, Refused, Rule, TryLater, at_most, effect, people, runs, switches
 from runner.errors import Invalid
 from runner.store import clock
 from runner.store.restores import HOLD
@@ -114,6 +114,26 @@ def test_an_approval_that_had_paid_nothing_is_asked_for_again():
     release(harness)
     harness.advance(timedelta(hours=2))
     assert (len(run.tickets), len(harness.calls(send_money))) == (1, 1)
+
+
+@pytest.mark.parametrize("error", [TryLater, Refused])
+def test_so_is_one_whose_payment_had_failed_its_run(error):
+    def fail(call, **_):
+        raise error("No.")
+
+    harness = Harness(line(doing(lambda: send_money(10))))
+    harness.stub(send_money, fail)
+    run = harness.start()
+    harness.drain()
+    harness.decide(args={"amount": 8})
+    while run.status != "failed":
+        harness.advance(timedelta(minutes=1))
+    sends = len(harness.calls(send_money))
+    hold(harness)
+    release(harness, run)
+    runs.resume(run.id, by=harness.member("operator"))
+    harness.drain()
+    assert ([ticket.amount for ticket in run.tickets], len(harness.calls(send_money))) == ([8], sends)
 
 
 def approve_and_pay(state, ctx):
