@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from runner import Call, Refused, Report, TryLater, calls, effect, money, observation
+from runner import Allow, Call, Deny, Refused, Report, Rule, TryLater, calls, effect, money, observation
 from runner.workflows.refund import orders, policy, providers, settlements
 from runner.workflows.refund.models import Order
 from runner.workflows.refund.providers.base import Provider
@@ -36,7 +36,14 @@ def look_up_payment(call: Call, order: str) -> Payment | None:
     )
 
 
-@effect(approval=policy.rule, scope="order", key_lifetime=timedelta(hours=24), retries=8, template="refund/ticket.html")
+def _rule(call: Call, order: str, amount: Decimal, currency: str) -> Rule | Allow | Deny:
+    """Settlements and look-ups go by run, so a second refund would be taken for the first, and fail with it."""
+    if calls.results_of(issue_refund, call.run_id):
+        return Deny("This run has already sent a refund. Start another run for the next.")
+    return policy.rule(call, order, amount, currency)
+
+
+@effect(approval=_rule, scope="order", key_lifetime=timedelta(hours=24), retries=8, template="refund/ticket.html")
 def issue_refund(call: Call, order: str, amount: Annotated[Decimal, Field(gt=0)], currency: str) -> Receipt:
     return _ask(call, order, lambda provider, payment: _as_shown(call, provider).refund(call, payment, amount))
 

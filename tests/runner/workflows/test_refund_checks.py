@@ -8,7 +8,7 @@ import pytest
 from runner import Allow, Rule, TryLater, runs
 from runner.engine.trajectory import StoredTrajectory
 from runner.testing import Harness
-from runner.workflows.refund import checks, limits, nodes, scenarios
+from runner.workflows.refund import checks, limits, nodes, policy, scenarios
 from runner.workflows.refund.graph import graph
 from runner.workflows.refund.payments import issue_refund
 from runner.workflows.refund.state import Draft
@@ -82,7 +82,8 @@ def promise(state, ctx):
         ),
     ],
 )
-def test_a_faulty_node_is_caught(replaced, alarm):
+def test_a_faulty_node_is_caught(monkeypatch, replaced, alarm):
+    monkeypatch.setattr(issue_refund, "approval", policy.rule)  # which lets a second refund through to the checks
     harness, run = started(rewritten("faulty", **replaced))
     approve_all(harness, run)
     assert alarms(run.row) == {alarm}
