@@ -47,8 +47,7 @@ def resume(run_id: UUID | str, *, by: people.Person) -> Run:
             )
         if doubted := run.calls.filter(status=CallStatus.IN_DOUBT).first():
             raise Conflict(f"First say whether `{doubted.tool}` happened: it is in doubt.", code="in_doubt")
-        later = Run.objects.filter(tenant_id=run.tenant_id, thread=run.thread, created_at__gt=run.created_at)
-        if run.thread and later.exists():
+        if moves.is_left_behind(run):
             raise Conflict(f"Thread {run.thread!r} has gone on with a later run.", code="thread_busy")
         blamed = run.calls.filter(ended_run=True, status__in=[CallStatus.FAILED, CallStatus.REFUSED])
         blamed.update(status=CallStatus.PENDING, setbacks=0, ended_run=False, ended_at=None)

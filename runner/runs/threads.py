@@ -1,5 +1,6 @@
 """The state that a run starts with: its input, on top of what the run before it in its thread left."""
 
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -11,7 +12,10 @@ from runner.graph.exceptions import GraphError
 from runner.graph.routes import START
 from runner.graph.state import Stored
 from runner.models import Run
-from runner.store import checkpoints
+from runner.models.call import CallStatus
+from runner.models.run import Status
+from runner.models.ticket import TicketStatus
+from runner.store import checkpoints, clock, moves
 from runner.store.sql import batch
 
 
@@ -48,9 +52,21 @@ def _inherited(graph: Graph[Any], last: Run) -> Stored:
 
 def put_last(run: Run) -> None:
     """Another run may have come and gone since this one was made, or have been made by a clock that is ahead."""
-    if (last := _last_in_thread(run)) and last.created_at >= run.created_at:
+    last = _last_in_thread(run)
+    if last and last.created_at >= run.created_at:
         run.created_at = last.created_at + timedelta(microseconds=1)
         batch.save(run, "created_at")
+    if last and last.status == Status.FAILED:
+        leave_behind(last)
+
+
+def leave_behind(failed: Run) -> None:
+    """It can never resume now, so its tickets close."""
+    # Without waiting: a resume may hold it and be waiting for the thread. A ticket left open refuses every answer.
+    with suppress(Run.DoesNotExist), moves.locked(failed.pk, wait=False):
+        now, still_open = clock.now(), failed.tickets.filter(status=TicketStatus.OPEN)
+        failed.calls.filter(tickets__in=still_open).update(status=CallStatus.CANCELLED, ended_at=now)
+        still_open.update(status=TicketStatus.CANCELLED, decided_at=now)
 
 
 def _last_in_thread(run: Run) -> Run | None:

@@ -93,6 +93,12 @@ def unless_locked(run_ids: list[UUID]) -> QuerySet[Run]:
     return Run.objects.filter(pk__in=RawSQL(free, [run_ids]))
 
 
+def is_left_behind(run: Run) -> bool:
+    """Its thread has gone on with a later run, so it can never be queued again."""
+    later = Run.objects.filter(tenant_id=run.tenant_id, thread=run.thread, created_at__gt=run.created_at)
+    return bool(run.thread) and later.exists()
+
+
 def changes(run: Run, status: str, reason: str = "", **fields: Any) -> dict[str, Any]:
     """The columns that move `run`. The new epoch fences out whoever knew the run before."""
     if status not in MOVES[run.status]:

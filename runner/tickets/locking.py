@@ -10,6 +10,7 @@ from runner import delegations, people
 from runner.delegations import Authority
 from runner.errors import Conflict, Missing, SignoffError
 from runner.models import Member, Run, Signature, Ticket
+from runner.models.run import Status
 from runner.models.ticket import TicketStatus
 from runner.store import clock, moves
 from runner.store.sql.queries import compiled
@@ -33,6 +34,10 @@ def reviewing(ticket_id: UUID | str, by: people.Person) -> Iterator[tuple[Ticket
         ticket.run = run
         if objection := eligibility.objection(ticket, who) or closed(ticket):
             raise objection
+        if run.status == Status.FAILED and moves.is_left_behind(run):
+            raise Conflict(
+                "This can no longer be carried out: its thread has gone on with a later run.", code="thread_busy"
+            )
         yield ticket, who
 
 
