@@ -32,6 +32,7 @@ class NodeContext:
         self._budget = budget
         self._halt: Halt | None = None
         self._given: list[Action[Any]] = []
+        self._proposed: list[Action[Any]] = []
 
     def unused(self, built: Sequence[Action[Any]]) -> list[Action[Any]]:
         """By identity: an effect that is built again after its approval has still to be run."""
@@ -54,8 +55,10 @@ class NodeContext:
                 self._journal.require_all_asked(f"asked for a new `{action.tool.name}`")
             if results.is_final(call):
                 results.note_replay(self._lease, call)
+            elif is_effect:
+                call = effects.perform(self._lease, call, action, as_proposed=id(action) in map(id, self._proposed))
             else:
-                call = (effects.perform if is_effect else observations.make)(self._lease, call, action)
+                call = observations.make(self._lease, call, action)
             results.require_within(self._budget, call)
             return results.deliver(call, action)
 
@@ -67,6 +70,7 @@ class NodeContext:
     ) -> list[Decision]:
         actions = list(actions)
         with self._guard(*actions):
+            self._proposed += actions
             return asking.approve_all(self._lease, self._journal, actions, summary, facts or {})
 
     def ask(

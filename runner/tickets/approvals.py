@@ -28,11 +28,14 @@ class Cleared:
     approval: Ticket | None = None
 
 
-def clear(run: Run, call: Call, asked: Action[Any]) -> Cleared | TicketRequest | None:
-    """Decide whether an effect may be sent now. None means that it was refused, and the call says so."""
+def clear(run: Run, call: Call, asked: Action[Any], *, as_proposed: bool) -> Cleared | TicketRequest | None:
+    """Decide whether an effect may be sent now. None means that it was refused, and the call says so.
+
+    `as_proposed` means that `asked` is the very object that the node gave to `ctx.approve`.
+    """
     if asked.tool.approval is None and not call.tickets.exists():
         return Cleared(asked)
-    approval = _approval_for(run, call, asked)
+    approval = _approval_for(run, call, asked, as_proposed)
     if approval is None and (refusal := _last_refusal(run, asked)):
         closing.answer(call, refusal)
         return None
@@ -101,12 +104,15 @@ def _covering(run_id: UUID, tool: str, digest: str) -> QuerySet[Ticket]:
     return Ticket.objects.filter(_covers(tool, digest), run_id=run_id).order_by("created_at")
 
 
-def _approval_for(run: Run, call: Call, action: Action[Any]) -> Ticket | None:
-    return min(
-        _spendable(run.pk, call.pk, action.tool.name, action.digest),
-        key=lambda ticket: (call.pk not in (ticket.call_id, ticket.spent_by_id), ticket.digest != action.digest),
-        default=None,
-    )
+def _approval_for(run: Run, call: Call, action: Action[Any], as_proposed: bool) -> Ticket | None:
+    """With 100 edited to 80 and 80 to 60, the node's own 80 takes the second approval, and any other 80 the first."""
+
+    def distance(ticket: Ticket) -> tuple[bool, bool, bool]:
+        is_own = call.pk in (ticket.call_id, ticket.spent_by_id)
+        was_for_another = as_proposed and action.tool.restore(ticket.proposed_args) != action
+        return not is_own, was_for_another, ticket.digest != action.digest
+
+    return min(_spendable(run.pk, call.pk, action.tool.name, action.digest), key=distance, default=None)
 
 
 @compiled

@@ -22,7 +22,7 @@ MOST_RESENDS = 10
 LONGEST_MARGIN = timedelta(hours=1)
 
 
-def perform(lease: Lease, call: Call, asked: Action[Any]) -> Call:
+def perform(lease: Lease, call: Call, asked: Action[Any], *, as_proposed: bool) -> Call:
     """Take the call from wherever the journal left it to a final status, or pause the run."""
     if lease.run.fork_of:
         raise WouldAct(lease.run, "effect", [TicketRequest(call, asked)])
@@ -30,11 +30,12 @@ def perform(lease: Lease, call: Call, asked: Action[Any]) -> Call:
         if call.status in (CallStatus.WAITING, CallStatus.IN_DOUBT) or (call.due_at and call.due_at > clock.now()):
             raise Paused([call])
         with shutdown.postponed(lease):
-            call = (_send if call.status == CallStatus.PENDING else _recover)(lease, call, asked)
+            is_unsent = call.status == CallStatus.PENDING
+            call = _send(lease, call, asked, as_proposed) if is_unsent else _recover(lease, call, asked)
     return call
 
 
-def _send(lease: Lease, call: Call, asked: Action[Any]) -> Call:
+def _send(lease: Lease, call: Call, asked: Action[Any], as_proposed: bool) -> Call:
     """Send a call that has certainly not happened. Its intent commits first, and spends its approval."""
     is_suspect = restores.may_have_happened(lease.run, call)
     if journal.is_new(call) and asked.tool.approval is None and not is_suspect:
@@ -48,7 +49,7 @@ def _send(lease: Lease, call: Call, asked: Action[Any]) -> Call:
             journal.refresh(call)  # a late result may have come in
             if call.status != CallStatus.PENDING:
                 return call
-        cleared = approvals.clear(run, call, asked)
+        cleared = approvals.clear(run, call, asked, as_proposed=as_proposed)
         off = _switched_off(run, call) if isinstance(cleared, approvals.Cleared) else []
         if isinstance(cleared, approvals.Cleared) and not off:
             _intend(call, cleared.action)

@@ -228,3 +228,18 @@ def test_holders_of_the_included_role_cannot_sign_without_the_rule_s_own():
     harness, _ = answered(line(paying(10, tool=tool)))
     statuses = [harness.decide(by=harness.member(role)).status for role in ("legal", "legal", "finance")]
     assert statuses == ["open", "open", "approved"]
+
+
+@pytest.mark.parametrize("as_decided", [False, True])
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_an_action_keeps_its_own_approval_when_another_is_edited_into_its_likeness(order, as_decided):
+    def node(state, ctx):
+        proposed = [send_money(100), send_money(80)]
+        decided = [decision.action for decision in ctx.approve_all(proposed)]
+        return {"log": [ctx.run((decided if as_decided else proposed)[index]) for index in order]}
+
+    harness, run = answered(line(node))
+    for ticket in run.tickets:
+        harness.decide("approve", ticket, args={"amount": int(ticket.amount) - 20})
+    harness.drain()
+    assert (run.stop_reason, amounts(harness)) == ("success", [[80, 60][index] for index in order])
