@@ -4,19 +4,39 @@ LangGraph keeps no such failure, so when the node is entered again the part that
 one journal shows this, since each part has its own.
 """
 
+import asyncio
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import Any
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.errors import GraphBubbleUp
 
+from runner.graph.exceptions import CallError, NotApproved
 from runner.hosts.langgraph.fenced import stored_as
 from runner.hosts.langgraph.rows import Shelf
 from runner.models import Call
 from runner.models.call import CONSEQUENTIAL
 from runner.models.run import Status
-from runner.store.halts import Stopped
+from runner.store.halts import Halt, Stopped
 from runner.store.journal import Journal
 from runner.store.leases import Lease
+
+
+class TaskFuture(Future[Any]):
+    """What a node holds of a `@task`. Until it has looked, a failure cannot be why it does anything."""
+
+    is_read = False
+
+    def result(self, timeout: float | None = None) -> Any:
+        self.exception(timeout)
+        return super().result()
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        error = super().exception(timeout)
+        self.is_read = True
+        return error
 
 
 @dataclass
@@ -25,10 +45,38 @@ class Parts:
 
     label: str
     started: list[str] = field(default_factory=list)
-    failed: dict[str, int] = field(default_factory=dict)  # each with how many had started by then
+    futures: dict[str, Future[Any] | asyncio.Future[Any]] = field(default_factory=dict)  # of tasks, until they are read
+    _failed: dict[str, int] = field(default_factory=dict)
 
-    def place_of(self, part: str) -> int | None:
-        return self.started.index(part) if part in self.started else None
+    def start(self, part: str) -> None:
+        self._read_futures()
+        self.started.append(part)
+
+    def note_end(self, part: str, error: BaseException | None) -> None:
+        """A timeout or a recursion limit is a failure too. One that came from the journal will come again."""
+        if error and not isinstance(error, Halt | GraphBubbleUp | CallError | NotApproved):
+            self._failed.setdefault(part, len(self.started))
+
+    def failed_before(self, part: str) -> list[str]:
+        """Those that the node knew to have failed when it started `part`, or by now if it did not start it."""
+        self._read_futures()
+        place = self.started.index(part) if part in self.started else len(self.started)
+        return [failed for failed, started in self._failed.copy().items() if place >= started]
+
+    def _read_futures(self) -> None:
+        for part, future in self.futures.copy().items():
+            if future.cancelled():
+                self.note_end(part, asyncio.CancelledError())
+            elif future.done() and _is_read(future):
+                self.note_end(part, future.exception())
+            else:
+                continue
+            self.futures.pop(part, None)
+
+
+def _is_read(future: object) -> bool:
+    """An `asyncio` future keeps track itself, to log an error that was never retrieved."""
+    return future.is_read if isinstance(future, TaskFuture) else not getattr(future, "_log_traceback", False)
 
 
 class ScopeJournal(Journal):
@@ -38,12 +86,6 @@ class ScopeJournal(Journal):
         super().__init__(lease.run, label, recorded)
         self._lease, self.way, self._recorded = lease, way, recorded
         self._shelf = Shelf(JsonPlusSerializer(), "", stored_as(lease.run), "detours", lease.run.pk)
-
-    def note_failure(self) -> None:
-        """One that did not come from the journal, and so may not come again."""
-        for parts, part in self.way[1:2]:
-            if part:
-                parts.failed[part] = len(parts.started)
 
     def require_whole(self) -> None:
         super().require_all_asked("returned")
@@ -55,12 +97,10 @@ class ScopeJournal(Journal):
         if acted and len(self.way) > 1:
             self._require_no_detour(instead, acted)
         for parts, part in self.way:
-            place = parts.place_of(part)
-            for failed, started in parts.failed.copy().items():
-                if place is None or place >= started:
-                    with self._lease.locked():
-                        name = f"{parts.label}/{failed}/{self.node}"
-                        self._shelf.put_writes(str(self.run.step), [(self.node, [parts.label, failed, part])], name, "")
+            for failed in parts.failed_before(part):
+                with self._lease.locked():
+                    name = f"{parts.label}/{failed}/{self.node}"
+                    self._shelf.put_writes(str(self.run.step), [(self.node, [parts.label, failed, part])], name, "")
 
     def _require_no_detour(self, instead: str, acted: set[str]) -> None:
         for _, actor, (label, failed, other) in self._shelf.writes(str(self.run.step)):

@@ -17,12 +17,12 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
-from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
+from langgraph.errors import GraphInterrupt, ParentCommand
 
 from runner.engine.context import NodeContext
 from runner.graph.actions import Action
 from runner.graph.builder import Budget
-from runner.graph.exceptions import CallError, GraphError, NotApproved
+from runner.graph.exceptions import GraphError, NotApproved
 from runner.hosts.langgraph import reviews
 from runner.hosts.langgraph.detours import Parts, ScopeJournal
 from runner.hosts.langgraph.relay import Relay, tidy_thread
@@ -91,6 +91,7 @@ class Scopes(BaseCallbackHandler):
     def __init__(self, lease: Lease, relay: Relay, budget: Budget, recorded: Sequence[Call]) -> None:
         self.lease, self.relay, self._budget, self._recorded = lease, relay, budget, recorded
         self._by_run: dict[UUID | None, Scope] = {}
+        self.subgraph_runs: dict[UUID, tuple[Parts, str]] = {}
         self._entered: set[str] = set()
         self._contexts: list[NodeContext] = []
         self.halts: dict[Halt, str] = {}  # each with the id of the step's task that it came from
@@ -162,6 +163,9 @@ class Scopes(BaseCallbackHandler):
                 self._close(scope, None)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if run_id in self.subgraph_runs:
+            parts, part = self.subgraph_runs[run_id]
+            parts.note_end(part, error)
         if (scope := self._by_run.get(run_id)) and scope.opened_by == run_id:
             self._close(scope, error)
             if scope.halt and len(scope.path) > 1 and not isinstance(error, Halt):
@@ -183,8 +187,6 @@ class Scopes(BaseCallbackHandler):
             recorded = self.relay.submit(partial(journal.pending, run.pk)).result()
         self._entered.add(label)
         way = [(Parts(label), ""), *([(parent.parts, part), *parent.journal.way[1:]] if parent else ())]
-        if parent:
-            parent.parts.failed.pop(part, None)  # its own retry policy or error handler has it going again
         own = ScopeJournal(self.lease, label, [call for call in recorded if not reviews.is_review(call)], way)
         context = NodeContext(self.lease, own, self._budget)
         self._contexts.append(context)
@@ -195,8 +197,6 @@ class Scopes(BaseCallbackHandler):
     def _close(self, scope: Scope, error: BaseException | None) -> None:
         scope.is_over = True
         scope.context.close()
-        if isinstance(error, Exception) and not isinstance(error, GraphBubbleUp | CallError | NotApproved):
-            scope.journal.note_failure()
         tidy_thread()
         if scope.is_traced:
             name, outcome = "/".join(scope.path), _outcome(scope.halt or error)

@@ -3,8 +3,8 @@
 It hands a task its answers in order, whatever the task asks this time, and numbers its subgraphs and `@task` calls as
 they start. So a node that computes another amount, or a `ToolNode` whose calls start in another order, would be given
 an approval, a checkpoint or a result that was for something else. LangGraph has no hook for this, so the counters of
-its scratchpad are replaced. Graphs that are not hosted get the real ones. If `interrupt()` ever goes round ours, the
-run fails.
+its scratchpad are replaced, as is the future that a `@task` gives. Graphs that are not hosted get the real ones. If
+`interrupt()` ever goes round ours, the run fails.
 """
 
 import sys
@@ -13,14 +13,17 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from langgraph._internal._future import chain_future
 from langgraph._internal._scratchpad import PregelScratchpad
 from langgraph.errors import GraphInterrupt
+from langgraph.pregel import _runner
 from langgraph.pregel._loop import PregelLoop
 from langgraph.pregel._runner import _acall_impl, _call
 from langgraph.types import Interrupt, interrupt
 
 from runner.graph import encoding
 from runner.hosts.langgraph import guard, reviews
+from runner.hosts.langgraph.detours import TaskFuture
 from runner.hosts.langgraph.fenced import FencedSaver
 from runner.hosts.langgraph.mirror import plain
 from runner.hosts.langgraph.payloads import UNSAYABLE
@@ -34,6 +37,7 @@ def install() -> None:
     _replace("interrupt_counter", [interrupt], lambda given: given["conf"], _place_answer)
     _replace("subgraph_counter", [PregelLoop.__init__], lambda given: given["config"]["configurable"], _number_subgraph)
     _replace("call_counter", [_call, _acall_impl], lambda given: given["task"]().config["configurable"], _number_task)
+    vars(_runner)["chain_future"] = _chain
 
 
 def _replace(
@@ -49,7 +53,7 @@ def _replace(
         caller = sys._getframe(1)
         if any(caller.f_code is reader.__code__ for reader in readers):
             given = dict(caller.f_locals)
-            if isinstance(place(given).get("__pregel_checkpointer"), FencedSaver):
+            if _is_hosted(place(given)):
                 return partial(count, pad, given)
         return slot.__get__(pad)
 
@@ -58,11 +62,13 @@ def _replace(
 
 
 def _number_subgraph(pad: PregelScratchpad, given: Locals) -> int:
-    scope = guard.tally.get().scopes.of(given["config"])
+    scopes = guard.tally.get().scopes
+    scope = scopes.of(given["config"])
     scope.require_going()  # or a fallback would run in place of a subgraph that is only waiting
     number, place = next(scope.subgraphs), given["config"]["configurable"]
     place["__pregel_checkpointer"].channels[place["checkpoint_ns"] + (f"|{number}" if number else "")] = given["specs"]
-    scope.parts.started.append(f"subgraph {number}")
+    scope.parts.start(part := f"subgraph {number}")
+    scopes.subgraph_runs[given["manager"].run_id] = (scope.parts, part)
     return number
 
 
@@ -71,8 +77,22 @@ def _number_task(pad: PregelScratchpad, given: Locals) -> int:
     if scope.interrupt:  # not for a halt: LangGraph would never hand that to an `async` caller
         raise scope.interrupt
     number = next(scope.tasks)
-    scope.parts.started.append(f"task {number}")
+    scope.parts.start(part := f"task {number}")
+    if "destination" in given:  # in an event loop. Elsewhere the future is made later, by `_chain`
+        scope.parts.futures[part] = given["destination"]
     return number
+
+
+def _chain(source: Any, destination: Any) -> Any:
+    caller = sys._getframe(1)
+    if caller.f_code is _call.__code__ and _is_hosted((given := caller.f_locals)["task"]().config["configurable"]):
+        scope = guard.tally.get().scopes.of({"callbacks": given["callbacks"]})
+        destination = scope.parts.futures[f"task {given['next_task'].path[2]}"] = TaskFuture()
+    return chain_future(source, destination)
+
+
+def _is_hosted(place: Locals) -> bool:
+    return isinstance(place.get("__pregel_checkpointer"), FencedSaver)
 
 
 def _place_answer(pad: PregelScratchpad, given: Locals) -> int:

@@ -1,8 +1,11 @@
 """A subgraph or `@task` that failed runs again with its node, though the node may have paid another way."""
 
+import asyncio
 import threading
+from concurrent.futures import wait
 
 import pytest
+from langgraph.errors import GraphRecursionError
 from langgraph.func import task
 from langgraph.types import interrupt
 
@@ -77,5 +80,67 @@ def test_a_task_that_failed_beside_one_that_paid_is_tried_again():
             future.result()
 
     harness, run = started(chain(batch))
+    resume(harness, run)
+    assert (run.stop_reason, harness.calls(email)) == ("success", [{"text": "second"}, {"text": "first"}])
+
+
+@pytest.mark.parametrize("how", ["subgraph", "task"])
+def test_nor_does_what_the_node_gave_up_waiting_for(how):
+    limits = []
+
+    async def by_card(state):
+        if len(limits) == 1:
+            limits[0].reschedule(0)
+            await asyncio.sleep(60)
+        do(email("card"))
+
+    async def refund(state):
+        try:
+            async with asyncio.timeout(None) as limit:
+                limits.append(limit)
+                await (task(by_card)({}) if how == "task" else chain(by_card).compile().ainvoke({}))
+        except TimeoutError:
+            do(email("cheque"))
+        interrupt("Tell the customer?")
+
+    harness, run = started(chain(refund))
+    decide(harness)
+    assert (run.stop_reason, harness.calls(email)) == ("diverged", [{"text": "cheque"}])
+
+
+def test_nor_does_a_subgraph_that_ran_out_of_steps():
+    def think(state):
+        pass
+
+    def think_again(state):
+        pass
+
+    def refund(state):
+        try:
+            chain(think, think_again, paying("card")).compile().invoke({}, {"recursion_limit": 2})
+        except GraphRecursionError:
+            do(email("cheque"))
+        interrupt("Tell the customer?")
+
+    harness, run = started(chain(refund))
+    decide(harness)
+    assert (run.stop_reason, harness.calls(email)) == ("diverged", [{"text": "cheque"}])
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_a_task_that_was_started_in_ignorance_of_a_failure_is_no_stand_in(asynchronous):
+    first, second = task(paying("first", outages=1)), task(paying("second"))
+
+    def batch(state):
+        wait([early := first({})])
+        second({}).result()
+        early.result()
+
+    async def awaited_batch(state):
+        await asyncio.wait([early := first({})])
+        await second({})
+        await early
+
+    harness, run = started(chain(awaited_batch if asynchronous else batch))
     resume(harness, run)
     assert (run.stop_reason, harness.calls(email)) == ("success", [{"text": "second"}, {"text": "first"}])
