@@ -39,9 +39,10 @@ class Current:
 
     def _do(self, scope: Scope, verb: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
         scope.require_going()
-        if verb == "run" and scope.label != scope.path[0]:  # the engine looks for a switch under the label
-            run = self._scopes.lease.run
-            with failures.failing_the_run():
+        with failures.failing_the_run():
+            self._scopes.catch_up(scope)
+            if verb == "run" and scope.label != scope.path[0]:  # the engine looks for a switch under the label
+                run = self._scopes.lease.run
                 off = fence.switched_off(run)
                 switching.require_on(set(off), [targets.node(run.graph, scope.path[0])])
         return getattr(scope.context, verb)(*args, **options)

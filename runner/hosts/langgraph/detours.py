@@ -9,15 +9,17 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
+from uuid import UUID
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.errors import GraphBubbleUp
 
+from runner.graph.actions import Action
 from runner.graph.exceptions import CallError, NotApproved
 from runner.hosts.langgraph.fenced import stored_as
 from runner.hosts.langgraph.rows import Shelf
 from runner.models import Call
-from runner.models.call import CONSEQUENTIAL
+from runner.models.call import CONSEQUENTIAL, Kind
 from runner.models.run import Status
 from runner.store.halts import Halt, Stopped
 from runner.store.journal import Journal
@@ -85,7 +87,18 @@ class ScopeJournal(Journal):
     def __init__(self, lease: Lease, label: str, recorded: Sequence[Call], way: Sequence[tuple[Parts, str]]) -> None:
         super().__init__(lease.run, label, recorded)
         self._lease, self.way, self._recorded = lease, way, recorded
+        self._asked: set[UUID] = set()
         self._shelf = Shelf(JsonPlusSerializer(), "", stored_as(lease.run), "detours", lease.run.pk)
+
+    def ask(self, kind: Kind, action: Action[Any] | None = None, *, digest: str = "") -> Call:
+        call = super().ask(kind, action, digest=digest)
+        self._asked.add(call.pk)
+        return call
+
+    def catch_up(self, recorded: Sequence[Call]) -> None:
+        """With the calls that another entry to the same place has made since this one began."""
+        self._recorded = recorded
+        self._unasked = {call.pk: call for call in recorded if call.node == self.node and call.pk not in self._asked}
 
     def require_whole(self) -> None:
         super().require_all_asked("returned")

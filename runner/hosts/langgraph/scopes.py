@@ -45,6 +45,7 @@ class Scope:
     context: NodeContext
     began: datetime
     parent: "Scope | None"
+    turn: threading.Lock  # shared by all the entries under its label
     tool_calls: frozenset[str] = frozenset()  # the ids of those that its input asks for
     is_traced: bool = True
     is_over: bool = False  # though a thread of its may run on, if it was cancelled
@@ -53,7 +54,6 @@ class Scope:
     halt: Halt | None = None
     interrupt: GraphInterrupt | None = None  # which a node's `except Exception` catches
     asked: Counter[str] = field(default_factory=Counter)  # its interrupts, by their digests
-    turn: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def lineage(self) -> list["Scope"]:
@@ -92,7 +92,8 @@ class Scopes(BaseCallbackHandler):
         self.lease, self.relay, self._budget, self._recorded = lease, relay, budget, recorded
         self._by_run: dict[UUID | None, Scope] = {}
         self.subgraph_runs: dict[UUID, tuple[Parts, str]] = {}
-        self._entered: set[str] = set()
+        self._turns: dict[str, threading.Lock] = {}  # by label
+        self._last_to_ask: dict[str, Scope] = {}  # likewise
         self._contexts: list[NodeContext] = []
         self.halts: dict[Halt, str] = {}  # each with the id of the step's task that it came from
 
@@ -103,6 +104,12 @@ class Scopes(BaseCallbackHandler):
         self.halts.setdefault(halt, scope.task_id)
         for each in scope.lineage:
             each.halt = each.halt or halt
+
+    def catch_up(self, scope: Scope) -> None:
+        """In its turn. A node's retry starts its unfinished tasks, tools and subgraphs again, beside themselves."""
+        if self._last_to_ask.setdefault(scope.label, scope) is not scope:
+            scope.journal.catch_up(_without_reviews(journal.pending(self.lease.run.pk)))
+            self._last_to_ask[scope.label] = scope
 
     def unused(self, built: Sequence[Action[Any]]) -> Sequence[Action[Any]]:
         """An effect may be built in one scope and run in another."""
@@ -182,16 +189,16 @@ class Scopes(BaseCallbackHandler):
     def _open(
         self, label: str, path: tuple[str, ...], namespace: str, run_id: UUID, parent: Scope | None, part: str
     ) -> Scope:
-        run, recorded = self.lease.run, self._recorded
-        if label in self._entered:  # by a retry policy, or with an answer: it may have made calls since
-            recorded = self.relay.submit(partial(journal.pending, run.pk)).result()
-        self._entered.add(label)
+        recorded = self._recorded
+        if label in self._turns:  # entered again by a retry policy, or with an answer: it may have made calls since
+            recorded = self.relay.submit(partial(journal.pending, self.lease.run.pk)).result()
+        turn = self._turns.setdefault(label, threading.Lock())
         way = [(Parts(label), ""), *([(parent.parts, part), *parent.journal.way[1:]] if parent else ())]
-        own = ScopeJournal(self.lease, label, [call for call in recorded if not reviews.is_review(call)], way)
+        own = ScopeJournal(self.lease, label, _without_reviews(recorded), way)
         context = NodeContext(self.lease, own, self._budget)
         self._contexts.append(context)
         began = self.relay.submit(clock.now).result()  # it may query the database, which an event loop must not
-        self._by_run[run_id] = Scope(label, path, namespace, run_id, own, context, began, parent)
+        self._by_run[run_id] = Scope(label, path, namespace, run_id, own, context, began, parent, turn)
         return self._by_run[run_id]
 
     def _close(self, scope: Scope, error: BaseException | None) -> None:
@@ -202,6 +209,10 @@ class Scopes(BaseCallbackHandler):
             name, outcome = "/".join(scope.path), _outcome(scope.halt or error)
             entry = partial(trace.entry, self.lease.run, "node", name, since=scope.began, outcome=outcome)
             self.lease.note(self.relay.submit(entry).result())
+
+
+def _without_reviews(recorded: Sequence[Call]) -> list[Call]:
+    return [call for call in recorded if not reviews.is_review(call)]
 
 
 def _tool_calls(state: Any) -> frozenset[str]:

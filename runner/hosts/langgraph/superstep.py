@@ -132,7 +132,8 @@ class Superstep:
         return {task_id for task_id, _ in left}
 
     def _stop(self, point: Point, state: StateSnapshot, standing: Standing) -> Point | None:
-        pauses = [halt for halt in self.halts if isinstance(halt, Paused)]
+        # By what they wait for, since a part that a node's retry started twice pauses twice.
+        pauses = list({frozenset(halt.waits): halt for halt in self.halts if isinstance(halt, Paused)}.values())
         if not pauses:
             self._withdraw(but=[call for pause in standing.pauses for call in pause.waits])
         if pauses := pauses + standing.pauses:

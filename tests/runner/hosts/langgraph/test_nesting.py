@@ -1,6 +1,7 @@
 """Of the errors within one node, LangGraph passes on one, and the node may catch that."""
 
 import asyncio
+import itertools
 import threading
 from datetime import timedelta
 
@@ -222,3 +223,27 @@ def test_a_node_s_timeout_is_an_error_like_any_other(way, ending):
     }
     _, run = started(around(slow_at_first, timeout=0.2, **({way: ways[way]} if way else {})))
     assert (run.stop_reason, "NodeTimeoutError" in run.error) == (ending, not way)
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+@pytest.mark.parametrize("action", [lambda: email("once"), lambda: pay(1)])
+def test_a_node_s_retry_may_start_an_unfinished_task_beside_itself(action, asynchronous):
+    errors, entries, twins = [ConnectionError()], itertools.count(), threading.Barrier(2, timeout=10)
+
+    @task
+    def slow():
+        if next(entries) < 2:
+            twins.wait()
+        do(action())
+
+    def node(state):
+        future = slow()
+        if errors:
+            raise errors.pop()
+        future.result()
+
+    retry = RetryPolicy(initial_interval=0, jitter=False)
+    harness, run = started(around(node, retry_policy=retry), asynchronous=asynchronous)
+    if run.tickets:
+        decide(harness)
+    assert (run.stop_reason, len(harness.calls(action().tool))) == ("success", 1)
