@@ -58,7 +58,7 @@ def test_faulty_refund_graphs_fail_and_the_configured_database_is_untouched(prod
     assert (
         "        Move 3, Expect: Wrong route\n"
         "          expected: classify, look_up, retrieve_policy, draft, review, pay, settle, notify\n"
-        "          actual:   classify, look_up, retrieve_policy, draft, pay\n"
+        "          actual:   classify, look_up, retrieve_policy, draft, pay, review, settle, notify\n"
     ) in hasty
     assert "Check `draft_cites_policy_and_promises_nothing` failed" in uncited
     assert "It does not cite refund policy v1." in uncited
