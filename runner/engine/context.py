@@ -31,13 +31,12 @@ class NodeContext:
         self._journal = journal
         self._budget = budget
         self._halt: Halt | None = None
-        self._given: list[Action[Any]] = []
-        self._proposed: list[Action[Any]] = []
+        self._ran: set[Action[Any]] = set()
+        self._proposed: dict[int, Action[Any]] = {}  # by identity
 
     def unused(self, built: Sequence[Action[Any]]) -> list[Action[Any]]:
-        """By identity: an effect that is built again after its approval has still to be run."""
-        given = set(map(id, self._given))
-        return [action for action in built if id(action) not in given]
+        """An effect that is built again after its approval has still to be run. A duplicate of one that ran has not."""
+        return [action for action in built if id(action) not in self._proposed and action not in self._ran]
 
     @property
     def run_id(self) -> UUID:
@@ -49,6 +48,7 @@ class NodeContext:
 
     def run(self, action: Action[R]) -> R:
         with self._guard(action):
+            self._ran.add(action)
             is_effect = action.tool.kind == "effect"
             call = self._journal.ask(Kind.EFFECT if is_effect else Kind.OBSERVATION, action)
             if is_effect and is_new(call):
@@ -56,7 +56,7 @@ class NodeContext:
             if results.is_final(call):
                 results.note_replay(self._lease, call)
             elif is_effect:
-                call = effects.perform(self._lease, call, action, as_proposed=id(action) in map(id, self._proposed))
+                call = effects.perform(self._lease, call, action, as_proposed=id(action) in self._proposed)
             else:
                 call = observations.make(self._lease, call, action)
             results.require_within(self._budget, call)
@@ -70,7 +70,7 @@ class NodeContext:
     ) -> list[Decision]:
         actions = list(actions)
         with self._guard(*actions):
-            self._proposed += actions
+            self._proposed |= {id(action): action for action in actions}
             return asking.approve_all(self._lease, self._journal, actions, summary, facts or {})
 
     def ask(
@@ -120,7 +120,6 @@ class NodeContext:
                 for action in actions:
                     if not isinstance(action, Action):
                         raise GraphError(f"`ctx` takes an action, made by calling a tool, and {action!r} is not one.")
-                self._given += actions
                 try:
                     yield
                 except Paused as pause:

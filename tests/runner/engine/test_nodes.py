@@ -171,3 +171,11 @@ def test_resuming_tries_again_every_call_in_the_exception_group_that_ended_the_r
     runs.resume(run.id, by=harness.member("operator"))
     harness.drain()
     assert run.stop_reason == "success"
+
+
+def test_a_node_may_drop_duplicates_of_an_effect_that_it_runs():
+    def tell(state, ctx):
+        return {"log": [ctx.run(email) for email in dict.fromkeys(map(send_email, "aba"))]}
+
+    run = drained(line(tell))[1]
+    assert (run.status, run.state.log) == ("done", ["sent a", "sent b"])
