@@ -100,6 +100,12 @@ class ScopeJournal(Journal):
         self._recorded = recorded
         self._unasked = {call.pk: call for call in recorded if call.node == self.node and call.pk not in self._asked}
 
+    def was_run_within(self, action: Action[Any]) -> bool:
+        within = (call for call in self._recorded if call.node.startswith(f"{self.node}/"))
+        return any(
+            (call.kind, call.tool, call.digest) == (Kind.EFFECT, action.tool.name, action.digest) for call in within
+        )
+
     def require_whole(self) -> None:
         super().require_all_asked("returned")
 

@@ -69,7 +69,7 @@ class Guard(Runnable[Any, Any]):
                         ) from None
                     raise
                 scope.require_going()
-                for action in step.scopes.unused(built):
+                for action in step.scopes.unused(scope, built):
                     raise GraphError(f"Node `{scope.label}` built {action!r} and never ran it. Pass it to `run`.")
         except BaseException as error:
             if halt := scope.halt or (error if isinstance(error, Halt) else None):

@@ -111,11 +111,11 @@ class Scopes(BaseCallbackHandler):
             scope.journal.catch_up(_without_reviews(journal.pending(self.lease.run.pk)))
             self._last_to_ask[scope.label] = scope
 
-    def unused(self, built: Sequence[Action[Any]]) -> Sequence[Action[Any]]:
-        """An effect may be built in one scope and run in another."""
+    def unused(self, scope: Scope, built: Sequence[Action[Any]]) -> list[Action[Any]]:
+        """An effect may be built in one scope and run in another, even one that had finished before this entry."""
         for context in self._contexts:
             built = built and context.unused(built)
-        return built
+        return [action for action in built if not scope.journal.was_run_within(action)]
 
     def here(self) -> Scope:
         return self.of(get_config())

@@ -247,3 +247,13 @@ def test_a_node_s_retry_may_start_an_unfinished_task_beside_itself(action, async
     if run.tickets:
         decide(harness)
     assert (run.stop_reason, len(harness.calls(action().tool))) == ("success", 1)
+
+
+def test_an_effect_that_a_finished_task_was_given_is_not_taken_for_one_that_was_never_run():
+    def node(state):
+        task(do)(email("once")).result()
+        interrupt("Go on?")
+
+    harness, run = started(chain(node))
+    decide(harness)
+    assert (run.stop_reason, len(harness.calls(email))) == ("success", 1)
