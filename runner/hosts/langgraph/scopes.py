@@ -189,12 +189,11 @@ class Scopes(BaseCallbackHandler):
     def _open(
         self, label: str, path: tuple[str, ...], namespace: str, run_id: UUID, parent: Scope | None, part: str
     ) -> Scope:
-        recorded = self._recorded
         if label in self._turns:  # entered again by a retry policy, or with an answer: it may have made calls since
-            recorded = self.relay.submit(partial(journal.pending, self.lease.run.pk)).result()
+            self._recorded = self.relay.submit(partial(journal.pending, self.lease.run.pk)).result()
         turn = self._turns.setdefault(label, threading.Lock())
         way = [(Parts(label), ""), *([(parent.parts, part), *parent.journal.way[1:]] if parent else ())]
-        own = ScopeJournal(self.lease, label, _without_reviews(recorded), way)
+        own = ScopeJournal(self.lease, label, _without_reviews(self._recorded), way)
         context = NodeContext(self.lease, own, self._budget)
         self._contexts.append(context)
         began = self.relay.submit(clock.now).result()  # it may query the database, which an event loop must not

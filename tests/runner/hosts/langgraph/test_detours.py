@@ -7,10 +7,10 @@ from concurrent.futures import wait
 import pytest
 from langgraph.errors import GraphRecursionError
 from langgraph.func import task
-from langgraph.types import interrupt
+from langgraph.types import RetryPolicy, interrupt
 
 from runner import runs
-from tests.runner.hosts.langgraph.kit import chain, decide, do, email, started
+from tests.runner.hosts.langgraph.kit import around, chain, decide, do, email, started
 
 pytestmark = pytest.mark.django_db
 CALLED = {
@@ -144,3 +144,21 @@ def test_a_task_that_was_started_in_ignorance_of_a_failure_is_no_stand_in(asynch
     harness, run = started(chain(awaited_batch if asynchronous else batch))
     resume(harness, run)
     assert (run.stop_reason, harness.calls(email)) == ("success", [{"text": "second"}, {"text": "first"}])
+
+
+def test_nor_does_a_later_node_of_the_subgraph_when_a_retry_policy_enters_it_again():
+    errors = [ConnectionError(), ValueError()]
+
+    def look_up(state):
+        if errors:
+            raise errors.pop()
+
+    def refund(state):
+        try:
+            chain(look_up, paying("card")).compile().invoke({})
+        except ValueError:
+            do(email("cheque"))
+            raise errors.pop() from None
+
+    harness, run = started(around(refund, retry_policy=RetryPolicy(initial_interval=0, jitter=False)))
+    assert (run.stop_reason, harness.calls(email)) == ("diverged", [{"text": "cheque"}])
