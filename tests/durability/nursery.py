@@ -65,14 +65,16 @@ def main(count, concurrency):
     prepare(is_doomed=concurrency == 1)
     from django.core.management import call_command
 
-    children, tried = set(), set()
+    children, read = set(), set()
     while True:
         # What a worker had to import, its successors are born with.
-        for module in {name for path in Path("modules").iterdir() for name in path.read_text().split()} - tried:
-            tried.add(module)
-            if not module.startswith("tests."):  # the graphs of other tests
-                with suppress(Exception):
-                    import_module(module)
+        for path in set(Path("modules").iterdir()) - read:
+            if names := path.read_text().split():  # or it is still being written
+                read.add(path)
+            for module in names:
+                if module not in sys.modules and not module.startswith("tests."):  # the graphs of other tests
+                    with suppress(Exception):
+                        import_module(module)
         gc.freeze()
         while len(children) < count:
             if not (pid := os.fork()):
