@@ -8,13 +8,14 @@ from django.core.exceptions import ValidationError
 from runner import audit, people
 from runner.engine.calling import results
 from runner.errors import Conflict, Invalid, Missing
+from runner.graph import actions
 from runner.graph.actions import Action
 from runner.graph.encoding import Json
 from runner.graph.rules import Decision
 from runner.graph.tools import Tool, find_tool
 from runner.masking import history
 from runner.models import Call, Ticket
-from runner.models.call import CallStatus, Kind
+from runner.models.call import UNSETTLED, CallStatus, Kind
 from runner.runs.operating import operating
 from runner.store import clock, journal, moves, trace
 from runner.tickets import signing
@@ -25,6 +26,12 @@ def results_of(tool: Tool[..., Any], run_id: UUID) -> list[Any]:
     kinds = [Kind.OBSERVATION, Kind.EFFECT]
     done = Call.objects.filter(run_id=run_id, kind__in=kinds, source=tool.source, status=CallStatus.DONE)
     return [tool.signature.load_result(each) for each in done.order_by("created_at").values_list("result", flat=True)]
+
+
+def was_sent_by_another(tool: Tool[..., Any], call: actions.Call) -> bool:
+    """Whether another call of the run has performed the effect `tool`, or may have. A rule may ask this."""
+    sent = Call.objects.filter(run_id=call.run_id, kind=Kind.EFFECT, status__in=[CallStatus.DONE, *UNSETTLED])
+    return sent.filter(source=tool.source).exclude(pk=call.key).exists()
 
 
 def approvals_of(action: Action[Any], run_id: UUID) -> list[Decision | None]:

@@ -38,7 +38,7 @@ def look_up_payment(call: Call, order: str) -> Payment | None:
 
 def _rule(call: Call, order: str, amount: Decimal, currency: str) -> Rule | Allow | Deny:
     """Settlements and look-ups go by run, so a second refund would be taken for the first, and fail with it."""
-    if calls.results_of(issue_refund, call.run_id):
+    if calls.was_sent_by_another(issue_refund, call):
         return Deny("This run has already sent a refund. Start another run for the next.")
     return policy.rule(call, order, amount, currency)
 
