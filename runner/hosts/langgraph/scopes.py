@@ -24,7 +24,8 @@ from runner.graph.actions import Action
 from runner.graph.builder import Budget
 from runner.graph.exceptions import GraphError, NotApproved
 from runner.hosts.langgraph import reviews
-from runner.hosts.langgraph.detours import Parts, ScopeJournal
+from runner.hosts.langgraph.detours import Parts
+from runner.hosts.langgraph.journals import ScopeJournal
 from runner.hosts.langgraph.relay import Relay, tidy_thread
 from runner.models import Call
 from runner.store import clock, journal, trace
