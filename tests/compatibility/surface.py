@@ -23,7 +23,7 @@ PACKAGES = ["", ".runs", ".tickets", ".switches", ".audit", ".erasure", ".testin
 PACKAGES += [".hosts.langgraph", ".hosts.pydantic_ai"]
 # What the manual names, or hands to a graph, from modules that have no `__all__`.
 NAMES = {
-    "runner.calls": "resolve",
+    "runner.calls": "resolve results_of approvals_of was_sent_by_another",
     "runner.errors": "SignoffError Invalid Conflict Forbidden Missing TooLarge",
     "runner.graph.tools": "Tool",
     "runner.people": "add_member",
