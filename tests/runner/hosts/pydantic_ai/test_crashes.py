@@ -15,25 +15,32 @@ from tests.support.scripted_model import Script, started
 pytestmark = pytest.mark.django_db
 TURNS = [[("look", {"n": n}), ("pay" if n % 3 == 0 else "mail", {"n": n})] for n in range(9)]
 CALLS = [call for turn in TURNS for call in ("ask_model", *(name for name, _ in turn))] + ["ask_model"]
+APART = 7  # so that a whole turn runs undisturbed between two crashes
 
 
 class Doomed(Harness):
-    """Arms `crash` for the call with this number, counting the calls of every tool."""
+    """Arms `crash` for the calls with these numbers in `CALLS`."""
 
-    def __init__(self, graph, number, when):
+    def __init__(self, graph, numbers, when):
         super().__init__(graph)
-        self.left, self.when = number, when
+        self.numbers, self.when, self.number, self.is_repeat = numbers, when, -1, False
 
     def _watched(self, tool):
-        if self.left == 0:
-            self.crash(tool, self.when)
-        self.left -= 1
+        if self.is_repeat:
+            self.is_repeat = False
+        else:
+            self.number += 1
+            if self.number in self.numbers:
+                self.crash(tool, self.when)
+                self.is_repeat = self.when == "before" or tool.name not in ("mail", "pay")
+        assert tool.name == CALLS[self.number]
         return super()._watched(tool)
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize("number", range(len(CALLS)))
-def test_killed_at_any_call_of_ten_turns_it_repeats_nothing_that_was_recorded(number, when):
+@pytest.mark.parametrize("first", range(APART))
+def test_killed_at_any_call_of_ten_turns_it_repeats_nothing_that_was_recorded(first, when):
+    numbers = range(first, len(CALLS), APART)
     agent, ledger = Agent(Script(*TURNS, "Done.")), []
     agent.instructions(lambda: f"The time is {monotonic_ns()}.")
 
@@ -45,7 +52,7 @@ def test_killed_at_any_call_of_ten_turns_it_repeats_nothing_that_was_recorded(nu
 
         agent.tool_plain(name=name, requires_approval=name == "pay")(tool)
 
-    harness = Doomed(host(agent, name="support", role="finance", tools={"look": as_observation()}), number, when)
+    harness = Doomed(host(agent, name="support", role="finance", tools={"look": as_observation()}), numbers, when)
     run, doubts = harness.start({"prompt": "Go."}), 0
     harness.drain()
     while run.status in ("waiting", "held"):
@@ -54,18 +61,18 @@ def test_killed_at_any_call_of_ten_turns_it_repeats_nothing_that_was_recorded(nu
         else:
             doubts += 1
             harness.skip(timedelta(minutes=2))
-            done = f"{CALLS[number]} {number // 3}"
+            done = f"{CALLS[harness.number]} {harness.number // 3}"
             harness.resolve(*(("happened", done) if when == "after" else ("did_not_happen",)))
         harness.drain()
 
-    cut_off = CALLS[number] if when == "after" else None
+    cut_off = [(CALLS[number], number // 3) for number in numbers if when == "after"]
     expected = [(name, args["n"]) for turn in TURNS for name, args in turn]
     assert (run.stop_reason, run.state.output) == ("success", "Done.")
-    assert harness.left < 0
+    assert harness.number == len(CALLS) - 1
     assert not any(harness._crashes.values())
-    assert sorted(ledger) == sorted(expected + [("look", number // 3)] * (cut_off == "look"))
-    assert len(agent.model.asked) == 10 + (cut_off == "ask_model")
-    assert doubts == (CALLS[number] in ("mail", "pay"))
+    assert sorted(ledger) == sorted(expected + [call for call in cut_off if call[0] == "look"])
+    assert len(agent.model.asked) == 10 + sum(name == "ask_model" for name, _ in cut_off)
+    assert doubts == sum(CALLS[number] in ("mail", "pay") for number in numbers)
     told = [part.content for message in agent.model.asked[-1][2::2] for part in message.parts]
     assert told == [f"{name} {n}" for name, n in expected]
 
