@@ -20,7 +20,7 @@ class FakeMail:
         return "250 OK"
 
     def to(self, address):
-        return [message for message in self.messages if message["To"] == address]
+        return [message for message in self.messages if ("To", address) in message.raw_items()]
 
     def __enter__(self):
         self.controller = Controller(self, hostname="127.0.0.1", port=self.port, ready_timeout=60)
