@@ -4,6 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 
 from runner import audit, people
 from runner.engine.calling import results
@@ -18,20 +19,26 @@ from runner.models import Call, Ticket
 from runner.models.call import UNSETTLED, CallStatus, Kind
 from runner.runs.operating import operating
 from runner.store import clock, journal, moves, trace
+from runner.store.sql.queries import compiled
 from runner.tickets import signing
 
 
 def results_of(tool: Tool[..., Any], run_id: UUID) -> list[Any]:
     """What the run's finished calls of `tool` returned, oldest first."""
-    kinds = [Kind.OBSERVATION, Kind.EFFECT]
-    done = Call.objects.filter(run_id=run_id, kind__in=kinds, source=tool.source, status=CallStatus.DONE)
-    return [tool.signature.load_result(each) for each in done.order_by("created_at").values_list("result", flat=True)]
+    done = [result for _, status, result in _made(run_id, tool.source) if status == CallStatus.DONE]
+    return [tool.signature.load_result(result) for result in done]
 
 
 def was_sent_by_another(tool: Tool[..., Any], call: actions.Call) -> bool:
     """Whether another call of the run has performed the effect `tool`, or may have. A rule may ask this."""
-    sent = Call.objects.filter(run_id=call.run_id, kind=Kind.EFFECT, status__in=[CallStatus.DONE, *UNSETTLED])
-    return sent.filter(source=tool.source).exclude(pk=call.key).exists()
+    others = {status for call_id, status, _ in _made(call.run_id, tool.source) if str(call_id) != call.key}
+    return not others.isdisjoint([CallStatus.DONE, *UNSETTLED])
+
+
+@compiled
+def _made(run_id: UUID, source: str) -> QuerySet[Call, tuple[UUID, str, Json]]:
+    made = Call.objects.filter(run_id=run_id, kind__in=[Kind.OBSERVATION, Kind.EFFECT], source=source)
+    return made.order_by("created_at").values_list("pk", "status", "result")
 
 
 def approvals_of(action: Action[Any], run_id: UUID) -> list[Decision | None]:

@@ -62,7 +62,15 @@ def masks_of(runs: Collection[Run]) -> dict[UUID, Mask]:
     heirs: dict[UUID, list[tuple[Mask, Marks]]] = defaultdict(list)
     for run, source in _sources(runs):
         heirs[source.pk].append((masks[run.pk], _inherited_marks(run, source)))
-    marked = [run_id for run_id, found in heirs.items() if any(marks for _, marks in found)]
+    if marked := [run_id for run_id, found in heirs.items() if any(marks for _, marks in found)]:
+        _learn_states(marked, heirs)
+    for run_id, marks, value in _actions(list(heirs), [run.pk for run in runs if run.fork_of]):
+        for mask, _ in heirs[run_id]:
+            mask.learn(marks, value)
+    return masks
+
+
+def _learn_states(marked: list[UUID], heirs: dict[UUID, list[tuple[Mask, Marks]]]) -> None:
     for run_id, changes in _checkpoints(marked, {marks for found in heirs.values() for _, marks in found}):
         for mask, marks in heirs[run_id]:
             mask.learn_changes(marks, changes)
@@ -73,10 +81,6 @@ def masks_of(runs: Collection[Run]) -> dict[UUID, Mask]:
     for run_id, result in Call.objects.filter(run_id__in=marked, kind=Kind.BRANCH).values_list("run_id", "result"):
         for mask, marks in heirs[run_id]:
             mask.learn(marks, result and result["update"])
-    for run_id, marks, value in _actions(list(heirs), [run.pk for run in runs if run.fork_of]):
-        for mask, _ in heirs[run_id]:
-            mask.learn(marks, value)
-    return masks
 
 
 def _inherited_marks(run: Run, source: Run) -> Marks:
@@ -106,7 +110,8 @@ def _sources(runs: Collection[Run]) -> Iterator[tuple[Run, Run]]:
         latest = [(run, origins[source.fork_of]) for run, source in latest if source.fork_of in origins]
         pairs = pairs + latest
     yield from pairs
-    threaded = [(run, source) for run, source in pairs if source.thread]
+    if not (threaded := [(run, source) for run, source in pairs if source.thread]):
+        return
     same = Q(tenant_id__in={s.tenant_id for _, s in threaded}, thread__in={s.thread for _, s in threaded})
     threads = defaultdict(list)
     for other in known.filter(same):
@@ -117,13 +122,15 @@ def _sources(runs: Collection[Run]) -> Iterator[tuple[Run, Run]]:
 
 
 def _actions(run_ids: list[UUID], dry_runs: list[UUID]) -> Iterator[tuple[UUID, Marks, Json]]:
+    for entry in TraceEntry.objects.filter(run_id__in=dry_runs, kind=EntryKind.GRAPH) if dry_runs else ():
+        yield from ((entry.run_id, intent_marks(each), each.get("args")) for each in entry.detail.get("would", ()))
     calls = Call.objects.filter(run_id__in=run_ids)
     sources = [source for source in calls.values_list("source", flat=True).distinct() if any(tool_marks(source))]
+    if not sources:
+        return
     for call in calls.filter(source__in=sources).only("run_id", "source", "kind", "status", "args", "result"):
         for marks, value in zip(call_marks(call), (call.args, call.result), strict=True):
             yield call.run_id, marks, value
     tickets = Ticket.objects.filter(run_id__in=run_ids, call__source__in=sources)
     for run_id, source, *versions in tickets.values_list("run_id", "call__source", "proposed_args", "args"):
         yield from ((run_id, tool_marks(source)[0], args) for args in versions)
-    for entry in TraceEntry.objects.filter(run_id__in=dry_runs, kind=EntryKind.GRAPH):
-        yield from ((entry.run_id, intent_marks(each), each.get("args")) for each in entry.detail.get("would", ()))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
+from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.models import QuerySet
@@ -10,6 +11,7 @@ from django.db.models import QuerySet
 from runner.models import Run, Switch
 from runner.store.sql import statements, writes
 from runner.store.sql.queries import compiled
+from runner.store.sql.rows import new
 from runner.store.sql.statements import Request, Statement
 from runner.store.sql.writes import Shape, Write
 
@@ -48,11 +50,17 @@ def _in_a_transaction(
     run: Run, epoch: int, columns: Mapping[str, Any], rows: Sequence[Write], barred: Sequence[str]
 ) -> frozenset[str] | None:
     with transaction.atomic():
-        off, fenced = switched_off(run), Run.objects.filter(pk=run.pk, epoch=epoch)
-        if not off.isdisjoint(barred) or not fenced.update(**columns or {"epoch": epoch}):
+        off = switched_off(run)
+        if not off.isdisjoint(barred) or not _held(run.pk, epoch):
             return None
-        writes.send(rows)
+        changed = [Write(new(Run, id=run.pk, **columns), tuple(columns))] if columns else []
+        writes.send([*changed, *rows])
         return off
+
+
+@compiled
+def _held(run_id: UUID, epoch: int) -> QuerySet[Run, tuple[int]]:
+    return Run.objects.select_for_update(no_key=True).filter(pk=run_id, epoch=epoch).values_list("epoch")
 
 
 def _in_one_statement(
