@@ -92,7 +92,10 @@ def test_a_subgraph_s_branches_open_their_effects_tickets_side_by_side():
 
 
 def test_one_tool_call_s_interrupt_does_not_hide_another_s_lost_answer():
+    both = threading.Barrier(2, timeout=10)  # or the interrupt could cancel the other call before it began
+
     def refund(amount: int):
+        both.wait()
         return interrupt("Pay?") if amount == 1 else do(wire())
 
     harness, run = started(calling(refund), {"messages": "Refund both."})
@@ -111,15 +114,15 @@ def test_tool_calls_that_start_their_tasks_in_another_order_each_pay_once(key, a
 
     def refund(amount: int):
         interrupt(f"Pay {amount}?")
-        if amount == 1 and done[1].is_set():
-            assert done[2].wait(10)
+        if done[amount].is_set():  # whichever was approved first now comes second
+            assert done[3 - amount].wait(10)
         send(amount).result()
         done[amount].set()
 
     harness, run = started(calling(refund, key), {"messages": "Refund both."}, asynchronous=asynchronous)
     decide(harness)
     decide(harness)
-    assert (run.stop_reason, harness.calls(email)) == ("success", [{"text": "1"}, {"text": "2"}])
+    assert (run.stop_reason, sorted(call["text"] for call in harness.calls(email))) == ("success", ["1", "2"])
 
 
 def test_a_refusal_that_cuts_a_branch_short_leaves_no_ticket_and_no_unknown_call_unseen():
