@@ -4,9 +4,10 @@ import operator
 from typing import Annotated, TypedDict
 
 from langgraph.graph import START, StateGraph
+from langgraph.types import interrupt
 
 import runner
-from runner import Rule, effect, observation
+from runner import Rule, effect, observation, runs
 from runner.hosts.langgraph import host
 from runner.testing import Harness
 
@@ -67,3 +68,21 @@ def decide(harness, *args, **options):
 def ticket(run, label):
     (found,) = [each for each in run.tickets if each.label == label]
     return found
+
+
+def greet(state):
+    return {"log": [do(email("hello"))]}
+
+
+def echo(state):
+    return {"log": [state["topic"]]}
+
+
+def ask(state):
+    interrupt("Go on?")
+
+
+def resume(harness, run):
+    with harness.inside():
+        runs.resume(run.id, by=harness.member("operator"))
+    harness.drain()

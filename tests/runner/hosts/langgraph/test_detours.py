@@ -9,8 +9,7 @@ from langgraph.errors import GraphRecursionError
 from langgraph.func import task
 from langgraph.types import RetryPolicy, interrupt
 
-from runner import runs
-from tests.runner.hosts.langgraph.kit import around, chain, decide, do, email, started
+from tests.runner.hosts.langgraph.kit import around, chain, decide, do, email, resume, started
 
 pytestmark = pytest.mark.django_db
 CALLED = {
@@ -29,12 +28,6 @@ def paying(way, outages=0):
         do(email(way))
 
     return node
-
-
-def resume(harness, run):
-    with harness.inside():
-        runs.resume(run.id, by=harness.member("operator"))
-    harness.drain()
 
 
 @pytest.mark.parametrize("second", CALLED)

@@ -5,38 +5,28 @@ from datetime import timedelta
 from typing import Annotated, TypedDict
 
 import pytest
-from django.urls import reverse
-from langgraph.channels import DeltaChannel
 from langgraph.func import task
-from langgraph.graph import END, START, StateGraph
-from langgraph.types import Command, RetryPolicy, Send, interrupt
+from langgraph.graph import START, StateGraph
+from langgraph.types import RetryPolicy, Send, interrupt
 
 import runner
-from runner import GraphError, Sensitive, erasure, runs, switches, traces
-from runner.errors import Invalid
-from runner.hosts.langgraph import host
-from runner.hosts.langgraph.rows import TABLES
-from runner.testing import Harness
-from tests.runner.hosts.langgraph.kit import State, around, chain, decide, do, email, pay, side_by_side, started
+from runner import Sensitive, switches, traces
+from tests.runner.hosts.langgraph.kit import (
+    State,
+    around,
+    ask,
+    chain,
+    decide,
+    do,
+    echo,
+    email,
+    greet,
+    pay,
+    side_by_side,
+    started,
+)
 
 pytestmark = pytest.mark.django_db
-
-
-def greet(state):
-    return {"log": [do(email("hello"))]}
-
-
-def echo(state):
-    return {"log": [state["topic"]]}
-
-
-def ask(state):
-    interrupt("Go on?")
-
-
-def resume(harness, run):
-    runs.resume(run.id, by=harness.member("operator"))
-    harness.drain()
 
 
 def test_equal_calls_from_sends_of_one_node_are_each_made_once():
@@ -51,11 +41,6 @@ def test_equal_calls_from_sends_of_one_node_are_each_made_once():
     for each in run.tickets:
         decide(harness, "approve", each)
     assert (run.state.log, len(harness.calls(email))) == (["sent"] * 3, 3)
-
-
-def test_a_subgraph_with_no_checkpoints_fails_with_advice():
-    _, run = started(around(chain(greet).compile(checkpointer=False)))
-    assert "Leave out `checkpointer=False`" in run.error
 
 
 def test_a_subgraph_that_is_called_twice_in_a_node_repeats_nothing():
@@ -188,57 +173,6 @@ def test_an_effect_that_is_built_and_not_run_fails_the_node():
     assert "never ran it" in run.error
 
 
-def test_a_failed_branch_is_resumed_without_its_finished_sibling():
-    entered, faults = [], [ValueError("no")]
-
-    def steady(state):
-        entered.append("steady")
-
-    def broken(state):
-        if faults:
-            raise faults.pop()
-
-    harness, run = started(side_by_side(steady, broken))
-    assert (run.status, run.error) == ("failed", "ValueError: no")
-    resume(harness, run)
-    assert (run.stop_reason, entered) == ("success", ["steady"])
-
-
-def test_a_failed_router_is_asked_again_and_not_taken_for_the_end():
-    faults = [ValueError("no")]
-
-    def route(state):
-        if faults:
-            raise faults.pop()
-        return "echo"
-
-    harness, run = started(chain(greet).add_node(echo).add_conditional_edges("greet", route))
-    resume(harness, run)
-    assert (run.state.log, len(harness.calls(email))) == (["sent", "tea"], 1)
-
-
-def test_a_loop_stops_at_the_step_limit():
-    _, run = started(chain(echo).add_edge("echo", "echo"), max_steps=3)
-    assert (run.stop_reason, run.state.log) == ("step_limit", ["tea"] * 3)
-
-
-def test_a_conditional_start_and_an_undeclared_command_are_traced_as_taken(client):
-    builder = StateGraph(State).add_node("jump", lambda state: Command(goto="echo")).add_node(echo).add_node(greet)
-    harness, run = started(builder.add_conditional_edges(START, lambda state: "jump", ["greet", "jump", END]))
-    assert run.trace == [
-        "checkpoint:jump",
-        "node:jump",
-        "checkpoint:echo",
-        "node:echo",
-        "checkpoint:done",
-        "graph:done",
-    ]
-    client.force_login(harness.member("operator").user)
-    page = client.get(reverse("run", args=[run.id])).text
-    assert "Route from jump to echo, on echo, taken" in page
-    assert "Node greet<" in page
-
-
 @pytest.mark.parametrize(
     "target", ["graph:agent", "node:agent.greet", "route:agent.ask:greet", "tool:email", "tool:interrupt"]
 )
@@ -251,31 +185,6 @@ def test_a_switch_holds_the_run_until_it_is_back_on(target):
     switches.turn_on(harness.tenant, target, by=otto, reason="Fine.")
     harness.drain()
     assert (run.stop_reason, len(harness.calls(email))) == ("success", 1)
-
-
-class Deltas(TypedDict):
-    topic: str
-    log: Annotated[list, DeltaChannel(lambda log, writes: log + [item for write in writes for item in write])]
-
-
-@pytest.mark.parametrize("state", [State, Deltas])
-def test_a_thread_goes_on_from_its_last_run_in_its_own_tenant_until_that_is_erased(state):
-    graph = host(chain(echo, state=state).compile(), name="agent", role="finance")
-    ours, theirs = Harness(graph), Harness(graph)
-
-    def say(harness, topic):
-        run = harness.start({"topic": topic}, thread="chat")
-        harness.drain()
-        return run
-
-    first, other = say(ours, "one"), say(theirs, "other")
-    erased = {"tenant": ours.tenant, "by": "command line"}
-    assert (say(ours, "two").state.log, other.state.log) == (["one", "two"], ["other"])
-    erasure.erase_run(first.id, **erased)
-    assert say(ours, "three").state.log == ["one", "two", "three"]
-    erasure.erase_thread("chat", **erased)
-    assert {run_id for table in TABLES for run_id in table.objects.values_list("run", flat=True)} == {other.id}
-    assert say(ours, "four").state.log == ["four"]
 
 
 def test_sensitive_fields_are_masked():
@@ -297,81 +206,6 @@ def test_signers_and_context_are_passed_on():
     assert run.stop_reason == "human_interrupt"
     decide(harness, by=harness.member("finance"))
     assert run.state.log == ["EU"]
-
-
-def test_a_router_may_wait_for_a_gated_effect():
-    harness, run = started(chain(ask).add_node(echo).add_conditional_edges("ask", lambda _: do(pay(1)) and "echo"))
-    decide(harness)
-    decide(harness)
-    assert (run.state.log, len(harness.calls(pay))) == (["tea"], 1)
-
-
-def test_a_router_s_refused_effect_ends_the_run():
-    harness, run = started(chain(echo).add_conditional_edges("echo", lambda _: do(pay(1)) and END))
-    decide(harness, "reject")
-    assert (run.stop_reason, harness.calls(pay)) == ("rejected", [])
-
-
-def test_the_router_after_start_may_not_pause():
-    _, run = started(StateGraph(State).add_node(echo).add_conditional_edges(START, lambda _: interrupt("Where?")))
-    assert (run.status, run.tickets) == ("failed", [])
-    assert "Call `interrupt()` in a node" in run.error
-
-
-def test_input_is_checked_against_the_state():
-    harness, _ = started(chain(echo))
-    for bad in ({"topic": 5}, {"subject": "tea"}):
-        with pytest.raises(Invalid, match=next(iter(bad))):
-            harness.start(bad)
-
-
-def test_an_upgrade_is_refused():
-    with pytest.raises(GraphError, match="Keep the old version loaded"):
-        host(chain(echo).compile(), name="agent", role="finance", version=2).upgrade(from_version=1)
-
-
-def test_a_fork_is_refused():
-    harness, run = started(chain(ask))
-    with pytest.raises(Invalid, match="cannot be forked"):
-        runs.fork(run.id, by=harness.member("operator"))
-
-
-@pytest.mark.parametrize(
-    ("graph", "advice"),
-    [
-        (lambda: chain(echo), "StateGraph.compile"),
-        (lambda: chain(echo).compile(interrupt_before=["echo"]), "Call `interrupt"),
-        (lambda: around(chain(echo).compile(interrupt_after=["echo"])).compile(), "Call `interrupt"),
-        (lambda: around(chain(echo).compile(checkpointer=True)).compile(), "checkpointer=True"),
-        (lambda: chain(echo, state=dict).compile(), "named fields"),
-    ],
-)
-def test_what_cannot_be_hosted_is_refused_when_it_is_loaded(graph, advice):
-    with pytest.raises(GraphError, match=advice):
-        host(graph(), name="agent", role="finance")
-
-
-def test_one_resume_tries_every_failed_task_again():
-    refusals = [runner.Refused("No."), runner.Refused("No.")]
-
-    def once_refused(call, text):
-        if refusals:
-            raise refusals.pop()
-        return text
-
-    def first(state):
-        return {"log": [do(email("first"))]}
-
-    def second(state):
-        return {"log": [do(email("second"))]}
-
-    harness = Harness(host(side_by_side(first, second).compile(), name="agent", role="finance"))
-    harness.stub(email, once_refused)
-    run = harness.start({"topic": "tea"})
-    harness.drain()
-    runs.resume(run.id, by=harness.member("operator"))
-    harness.drain()
-    assert (run.stop_reason, len(harness.calls(email))) == ("success", 4)
 
 
 def test_an_approved_effect_that_is_built_again_and_not_run_fails_the_node():

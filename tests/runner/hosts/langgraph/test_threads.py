@@ -7,9 +7,11 @@ from langgraph.channels import DeltaChannel
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
+from runner import erasure
 from runner.hosts.langgraph import host
+from runner.hosts.langgraph.rows import TABLES
 from runner.testing import Harness
-from tests.runner.hosts.langgraph.kit import State, decide, do, email
+from tests.runner.hosts.langgraph.kit import State, chain, decide, do, echo, email
 
 pytestmark = pytest.mark.django_db
 
@@ -54,3 +56,28 @@ def test_it_does_not_run_a_node_that_the_refused_run_was_waiting_to_run(waits_by
         builder.add_edge("check", "pay").add_edge("review", "pay")
     harness, _, second = refused_and_then(builder, waits_by)
     assert (second.stop_reason, harness.calls(email)) == ("success", [])
+
+
+class Deltas(TypedDict):
+    topic: str
+    log: Annotated[list, DeltaChannel(lambda log, writes: log + [item for write in writes for item in write])]
+
+
+@pytest.mark.parametrize("state", [State, Deltas])
+def test_a_thread_goes_on_from_its_last_run_in_its_own_tenant_until_that_is_erased(state):
+    graph = host(chain(echo, state=state).compile(), name="agent", role="finance")
+    ours, theirs = Harness(graph), Harness(graph)
+
+    def say(harness, topic):
+        run = harness.start({"topic": topic}, thread="chat")
+        harness.drain()
+        return run
+
+    first, other = say(ours, "one"), say(theirs, "other")
+    erased = {"tenant": ours.tenant, "by": "command line"}
+    assert (say(ours, "two").state.log, other.state.log) == (["one", "two"], ["other"])
+    erasure.erase_run(first.id, **erased)
+    assert say(ours, "three").state.log == ["one", "two", "three"]
+    erasure.erase_thread("chat", **erased)
+    assert {run_id for table in TABLES for run_id in table.objects.values_list("run", flat=True)} == {other.id}
+    assert say(ours, "four").state.log == ["four"]
