@@ -1,6 +1,9 @@
 """Telling people: of news about a run, and of an effect whose outcome nobody knows."""
 
 import logging
+from collections.abc import Collection
+
+from django.db.models import QuerySet
 
 from runner.masking import history, logs, secrets
 from runner.models import Alert, Call, Notice, Run
@@ -31,7 +34,19 @@ def declare_in_doubt(run: Run, call: Call) -> None:
     alert(run, "in_doubt", f"Nobody knows whether `{call.tool}` happened. Its key is {call.key}.")
 
 
-def declare_all_in_doubt(run: Run) -> None:
+def declare_all_in_doubt(run: Run, *, but: Collection[Call] = ()) -> None:
     """The run has stopped, so no node will find out what became of the calls that it had under way."""
-    for call in run.calls.filter(step=run.step, status__in=[CallStatus.SENDING, CallStatus.UNKNOWN]):
-        declare_in_doubt(run, call)
+    for call in _under_way(run):
+        if call not in but:
+            declare_in_doubt(run, call)
+
+
+def leave_for_resume(run: Run) -> list[Call]:
+    """The calls under way whose keys still hold. The node can settle those itself once the held run goes on."""
+    calls = list(_under_way(run).filter(resend_until__gt=clock.now()))
+    Call.objects.filter(pk__in=[call.pk for call in calls]).update(status=CallStatus.UNKNOWN)
+    return calls
+
+
+def _under_way(run: Run) -> QuerySet[Call]:
+    return run.calls.filter(step=run.step, status__in=[CallStatus.SENDING, CallStatus.UNKNOWN])

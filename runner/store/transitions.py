@@ -37,6 +37,7 @@ TRANSITIONS: dict[str, set[str]] = {
     Status.CANCELLED: set(),
 }
 DELIVERY = timedelta(seconds=1)  # how long a message gets before the sweeper may take it for lost
+_HOLDS_FOR_A_WORKER = ("crash_loop", "version_missing")  # the node was cut off, and has not given up its calls
 _LIMIT_SILENCE = Statement("SELECT set_config('idle_in_transaction_session_timeout', $1::text, true)")
 
 
@@ -168,6 +169,9 @@ def events(run: Run, columns: dict[str, Any]) -> list[Event | Notice | ChildNoti
 
 def stop(run: Run, status: str, reason: str, message: str, *, for_signers: bool = False, **detail: Json) -> None:
     """Hold or fail a locked run, and tell the operators."""
+    left = alerts.leave_for_resume(run) if reason in _HOLDS_FOR_A_WORKER else []
+    for tool in sorted({call.tool for call in left}):
+        message += f" `{tool}` was under way and may have happened. Going on will not make it happen twice."
     move(run, status, reason, error=message, lapses=0)
     if status == Status.HELD:
         trace.record(run, "interrupt", reason, error=message, **detail)
@@ -175,7 +179,7 @@ def stop(run: Run, status: str, reason: str, message: str, *, for_signers: bool 
         trace.record(run, "graph", status, stop_reason=reason, error=message, **detail)
     if run.fork_of is None:
         alerts.alert(run, reason, message, for_signers=for_signers)
-    alerts.declare_all_in_doubt(run)
+    alerts.declare_all_in_doubt(run, but=left)
 
 
 def requeue(run: Run, cause: str, *, backlog: bool = False, lapses: int = 0, **detail: Json) -> None:

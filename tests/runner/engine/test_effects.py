@@ -4,9 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from runner import Call, CallFailed, Refused, ResultTooLarge, TryLater, calls, effect, engine, runs
+from runner import Call, CallFailed, Refused, ResultTooLarge, TryLater, calls, effect, engine, registry, runs
 from runner.engine import effects, tool_calls
 from runner.errors import Conflict, Forbidden, Invalid, Missing
+from runner.models import Run
+from runner.store import leases
 from runner.testing import Harness
 from runner.testing.harness import Crash
 from tests.support.graphs import doing, line
@@ -68,6 +70,69 @@ def test_nothing_is_resent_once_the_key_may_be_forgotten(kind, stop_reason, hour
     bank.remembered.clear()
     harness.advance(timedelta(hours=hours))
     assert (run.stop_reason, len(bank.sends)) == (stop_reason, 1)
+
+
+def held_as_a_crash_loop(kind, when):
+    bank, harness, run = paying(kind)
+    harness.crash(bank.pay, when)
+    with harness.inside():
+        engine.advance(run.id)
+        Run.objects.filter(pk=run.id).update(lapses=leases.MOST_LAPSES - 1)
+    harness.advance(MINUTE)
+    assert run.stop_reason == "crash_loop"
+    return bank, harness, run
+
+
+def resume(harness, run):
+    with harness.inside():
+        runs.resume(run.id, by=harness.member("operator"))
+    harness.drain()
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("kind", ["keys", "keys and look-up"])
+def test_a_send_with_a_key_is_settled_by_resuming_a_crash_loop(kind, when):
+    bank, harness, run = held_as_a_crash_loop(kind, when)
+    assert the_call(run).status == "unknown"
+    assert "`pay` was under way and may have happened" in run.row.alerts.get().message
+    resume(harness, run)
+    assert (run.stop_reason, len(bank.ledger), len(set(bank.sends))) == ("success", 1, 1)
+
+
+def test_a_crash_loop_that_outlasts_the_key_resends_nothing():
+    bank, harness, run = held_as_a_crash_loop("keys", "after")
+    harness.skip(timedelta(hours=25))
+    resume(harness, run)
+    assert (run.stop_reason, len(bank.sends)) == ("in_doubt", 1)
+
+
+def test_a_crash_loop_puts_a_send_with_no_key_in_doubt():
+    _, harness, run = held_as_a_crash_loop("neither", "after")
+    with pytest.raises(Conflict, match="it is in doubt"):
+        resume(harness, run)
+
+
+def test_cancelling_a_crash_loop_puts_its_send_in_doubt():
+    bank, harness, run = held_as_a_crash_loop("keys", "after")
+    with harness.inside():
+        runs.cancel(run.id, by=harness.member("operator"))
+    harness.advance(MINUTE)
+    assert (the_call(run).status, len(bank.sends)) == ("in_doubt", 1)
+
+
+def test_a_send_with_a_key_is_settled_when_its_missing_version_is_back():
+    bank, harness, run = paying("keys")
+    harness.crash(bank.pay)
+    with harness.inside():
+        engine.advance(run.id)
+    first, harness.graph = harness.graph, line(doing(lambda: None), version=2)
+    del registry._registered["line", 1]
+    harness.advance(MINUTE)
+    assert (run.stop_reason, the_call(run).status) == ("version_missing", "unknown")
+
+    registry.register(first)
+    harness.drain()
+    assert (run.stop_reason, len(bank.ledger)) == ("success", 1)
 
 
 def test_a_key_s_life_counts_from_the_first_send():
