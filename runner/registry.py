@@ -74,9 +74,15 @@ def latest() -> dict[str, Graph[Any]]:
     return {name: graph for (name, _), graph in sorted(loaded().items())}
 
 
+def listed() -> dict[str, Graph[Any]]:
+    """The graphs that a page may offer to start, by name."""
+    names = startable()
+    return {name: graph for name, graph in latest().items() if graph.listed and name in names}
+
+
 def for_requesters() -> list[str]:
     """The names of the graphs that forms and imports offer."""
-    return [name for name, graph in latest().items() if graph.started_by == "requester" and name in startable()]
+    return [name for name, graph in listed().items() if graph.started_by == "requester"]
 
 
 def successor(name: str, version: int) -> Graph[Any] | None:

@@ -99,8 +99,7 @@ def act(request: Request, name: str) -> HttpResponse:
 def create(request: Request) -> HttpResponse:
     me = request.member
     people.require_role(me, "operator", "make a schedule")
-    graphs = registry.latest()
-    kinds = sorted(name for name in registry.startable() if firing.may_schedule(me, graphs[name]))
+    kinds = sorted(name for name, graph in registry.listed().items() if firing.may_schedule(me, graph))
     graph = registry.get_startable(request.GET.get("graph", start.default_graph()))
     firing.require_right(me, graph)
     return _form(request, graph, None, {"time_zone": me.tenant.time_zone, "seen": 0}, kinds)

@@ -46,13 +46,13 @@ def find_order(call: Call, order: str) -> Purchase | None:
 
 @effect(approval=Rule("finance"))
 def give_store_credit(
-    call: Call, customer: str, order: str, sku: str, amount: Annotated[Decimal, Field(gt=0)], currency: str
+    call: Call, customer: str, order: str, item: str, amount: Annotated[Decimal, Field(gt=0)], currency: str
 ) -> str:
     return f"Test voucher {call.key[-8:].upper()}"
 
 
 @give_store_credit.describe
-def in_words(customer: str, order: str, sku: str, amount: Decimal, currency: str) -> str:
+def in_words(customer: str, order: str, item: str, amount: Decimal, currency: str) -> str:
     return f"Give {money.display(amount, currency)} of store credit"
 
 

@@ -2,7 +2,9 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
@@ -11,9 +13,10 @@ from django.core.paginator import Paginator
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.template.defaultfilters import pluralize
 from django.template.loader import render_to_string
 
-from console import batches, listing, plugins, problems, start
+from console import batches, durations, listing, plugins, problems, start
 from console.attachments import files
 from console.attachments.contents import CheckedFile
 from console.plugins import RunLine
@@ -27,6 +30,8 @@ from runner.models.fields import storable
 from runner.models.run import MAY_GO_ON, UNFINISHED, Status
 from runner.runs import again, cancelling, starting
 from runner.store import transitions
+from runner.workflows.approval import action
+from runner.workflows.approval import state as approval
 
 REQUESTS_A_PAGE = 50
 MOST_NAMES = 5_000  # of the latest requests, in a search for a customer, which no index answers
@@ -197,6 +202,8 @@ def _asked(run: Run) -> dict[str, Any]:
         if in_words := app.request_in_words(run):
             return dict(history.mask_of(run).value(dict(in_words)))
     first = traces.state(run, 0)
+    if graph.input is approval.Request:
+        return _asked_by_an_agent(first)
     asked = {name: first[name] for name in graph.input.model_fields if first.get(name) not in (None, "", [], {})}
     for name, value in asked.items() if run.child_count else ():
         if isinstance(value, list) and len(value) > MOST_ITEMS:
@@ -205,6 +212,24 @@ def _asked(run: Run) -> dict[str, Any]:
         asked["amount"] = money.display(run.amount, run.currency)
         asked.pop("currency", None)
     return asked
+
+
+def _asked_by_an_agent(first: dict[str, Any]) -> dict[str, Any]:
+    """What an outside agent asked over HTTP, in words."""
+    details, signers = dict(first["args"]), first["signers"]
+    with suppress(ValueError):  # the amount is masked
+        if paid := approval.money_in(details):
+            details["amount"] = money.display(*paid)
+            del details["currency"]
+    asked = {
+        "Action": action.in_words(first["action"]),
+        "Details": details,
+        "Why": first["summary"],
+        "Background": first["facts"],
+        "Needs": f"{signers} signature{pluralize(signers)} from {first['role'].replace('_', ' ')}",
+        "Time to decide": durations.in_words(timedelta(seconds=first["expires_in"])),
+    }
+    return {label: value for label, value in asked.items() if value}
 
 
 def _live(request: Request, whole: str, part: str, context: dict[str, Any], status: int = 200) -> HttpResponse:

@@ -15,6 +15,7 @@ from django.utils.safestring import SafeString
 from console import durations
 from console.reviewing import aftermath
 from console.reviewing.selection import Selection
+from runner import money
 from runner.delegations import Authority
 from runner.errors import SignoffError
 from runner.models import Signature, Ticket
@@ -115,7 +116,7 @@ def of(tickets: Sequence[Ticket], who: Authority, selection: Selection, gone: Co
             currency=ticket.currency,
             line=(vars(ticket)["line"] or "")[:LONGEST],
             summary=ticket.summary[:LONGEST],
-            run_title=ticket.run.title[:LONGEST],
+            run_title="" if _repeats_the_row(ticket) else ticket.run.title[:LONGEST],
             status=aftermath.status_of(ticket),
             is_open=ticket.is_open,
             is_question=ticket.is_question,
@@ -157,3 +158,9 @@ def _why_gone(ticket: Ticket, objection: SignoffError | None) -> str:
 @lru_cache(maxsize=2_000)
 def _drawn(cells: Cells) -> SafeString:
     return render_to_string("inbox/_row.html", {"row": cells})
+
+
+def _repeats_the_row(ticket: Ticket) -> bool:
+    """Whether the run's title says only what the row's own cells do."""
+    amount = "" if ticket.amount is None else money.display(ticket.amount, ticket.currency)
+    return ticket.run.title in (ticket.label, f"{amount} on order {ticket.order}")

@@ -46,6 +46,7 @@ def public(*methods: str) -> Callable[[View], View]:
     def decorate(view: View) -> View:
         @wraps(view)
         def answered(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
+            vars(request)["can_be_opened"] = "GET" in methods  # for base.html
             try:
                 return view(request, **kwargs)
             except SignoffError as error:

@@ -63,6 +63,7 @@ class Graph(Generic[S]):
         started_by: str = "requester",
         on_cancel: "Graph[Any] | None" = None,
         evidence: bool | Sources = False,
+        listed: bool = True,
     ) -> None:
         validation.check_name("A graph", name)
         for model in (state, input or state):
@@ -82,6 +83,7 @@ class Graph(Generic[S]):
         self.budget = budget or Budget()
         self.title = title or (lambda request: _first_values(request, state))
         self.started_by = started_by  # the role that a person needs to start it. Forms offer only a requester's
+        self.listed = listed  # among the kinds of request that pages offer
         self.evidence = evidence  # with True, the person's words are the run's input
         if not isinstance(on_cancel, Graph | None):
             raise GraphError(f"Graph `{name}`: `on_cancel` must be a graph, not {kind_of(on_cancel)}.")

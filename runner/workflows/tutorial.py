@@ -58,7 +58,7 @@ def review(state: Reply, ctx: Context) -> dict[str, object]:
     return {"approved": decision.approved}
 
 
-graph = Graph("tutorial", Reply, input=Request)
+graph = Graph("tutorial", Reply, input=Request, listed=False)
 graph.add_node(classify)
 graph.add_node(retrieve)
 graph.add_node(draft)

@@ -65,6 +65,20 @@ def test_from_the_order_to_the_answer(shop):
     assert (found + faults(page), shop.paid()) == ([], [1_000])
 
 
+def test_back_after_a_refused_and_mended_request_opens_the_form(shop):
+    page = shop.window("rosa", "/ask?order=1001")
+    page.get_by_label("What the customer said").fill("It came cracked.")
+    page.get_by_label("Amount to refund").fill("901")
+    page.get_by_role("button", name="Ask for the refund").click()
+    expect(page.get_by_text("£901.00 is more than")).to_be_visible()
+    page.get_by_label("Amount to refund").fill("9")
+    page.get_by_role("button", name="Ask for the refund").click()
+    expect(page.get_by_role("heading", name="Waiting for finance")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_role("heading", name="Ask for a refund")).to_be_visible()
+    assert len(shop.api["rosa"].items("runs")) == 1
+
+
 def test_asking_without_javascript(shop):
     page = shop.window("rosa", "/ask", java_script_enabled=False)
     page.get_by_label("Amount to refund").fill("12")

@@ -41,7 +41,7 @@ def in_words(run: Run) -> dict[str, object]:
         return {"Change": "Any admin could change the refund policy, with no finance lead's approval."}
     history = versions.history(run.tenant_id, policy.currency)
     differences = [
-        f"{difference.change.capitalize()}: {difference.words}"
+        f"{difference.label}: {difference.words}"
         for version in history
         if version.number == proposal.replacing
         for difference in sentences.differences(version.document, policy)

@@ -9,6 +9,15 @@ document.cookie = `zone=${zone}; path=/; max-age=31536000; samesite=lax`;
 document.querySelector("[role=alert]")?.scrollIntoView({ block: "center" });
 document.querySelector("main:has([role=alert]) [aria-invalid=true]")?.focus();
 
+document.addEventListener("submit", ({ submitter }) => {
+  // Back must open a form that was refused and then mended, and not offer to send the refused one again.
+  if (document.querySelector("main[data-posted]")) history.replaceState(null, "", location.href);
+  if (!submitter?.dataset.busy) return;
+  const words = submitter.textContent;
+  submitter.textContent = submitter.dataset.busy;
+  addEventListener("pageshow", () => (submitter.textContent = words), { once: true });
+});
+
 document.addEventListener("htmx:afterRequest", (event) => {
   const status = event.detail.xhr.status;
   document.getElementById("offline").hidden = status > 0 && status < 500;

@@ -76,6 +76,7 @@ def host(
         version=version,
         title=_title,
         evidence=evidence and sources,
+        listed=False,
     )
     graph.upstream, graph.wait = Upstream(name, server, headers or {}, env or {}), wait
     graph.tenants = [tenants] if isinstance(tenants, str) else tenants

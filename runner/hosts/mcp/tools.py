@@ -5,8 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
+from runner import money
 from runner.graph.actions import Action, Call, Report
 from runner.graph.encoding import Json
 from runner.graph.exceptions import Refused
@@ -87,7 +89,8 @@ class ServerTools:
             if isinstance(scope := options.get("scope"), str):
                 options["scope"] = lambda **args: args.get(scope, "")
             approval = _flagging_repeats(name, edits.for_untyped(declared.approval or self._rule, {}))
-            declared = replace(declared, approval=approval, options=options, report=declared.report or _report)
+            hooks = {"report": declared.report or _report, "describe": declared.describe or partial(_in_words, name)}
+            declared = replace(declared, approval=approval, options=options, **hooks)
         tool = declared.tool(function, name)
         tool.signature = _Signature(name, function, Any)
         return tool
@@ -121,6 +124,13 @@ def _flagging_repeats(tool: str, approval: Rule | Callable[..., Verdict]) -> Cal
         )
 
     return verdict
+
+
+def _in_words(tool: str, /, **args: Any) -> str:
+    words, amount = tool.replace("_", " ").capitalize(), args.get("amount")
+    if type(amount) not in (int, float, Decimal):
+        return words
+    return f"{words}: {money.display(Decimal(str(amount)), str(args.get('currency', '')))}"
 
 
 def _report(call: Call, result: Any) -> Report:

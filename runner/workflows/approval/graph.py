@@ -33,7 +33,7 @@ def review(state: Approval, ctx: Context) -> dict[str, object]:
     return {"decision": answer}
 
 
-graph = Graph("approval", Approval, input=Request, title=lambda request: label(request.action, request.args))
+graph = Graph("approval", Approval, input=Request, title=lambda asked: label(asked.action, asked.args), listed=False)
 graph.add_node(review)
 graph.add_edge(START, "review")
 graph.add_conditional_edges("review", lambda state: state.decision and state.decision.outcome, ENDS)

@@ -10,7 +10,7 @@ from runner.graph import tools as loaded
 from runner.hosts.mcp import as_effect, host
 from runner.hosts.models import GatewayCall
 from runner.models import Call, Run, Ticket
-from runner.tickets import presentation, rechecks
+from runner.tickets import presentation, rechecks, terms
 from tests.console.gateway.conftest import Agent
 from tests.support.fake_billing import ORDER, TOKEN
 from tests.support.gateways import message
@@ -41,6 +41,20 @@ def test_a_look_up_that_nobody_came_back_for_is_not_given_out_later(agent, later
     drain()
     later(minutes=1)
     assert agent.once("find_order", order="A-1001").run != abandoned.run
+
+
+@pytest.mark.parametrize(
+    ("args", "label"),
+    [
+        ({"amount": 1420, "currency": "GBP"}, "Pay out: £1,420.00"),
+        ({"amount": 0.125, "currency": "GBP"}, "Pay out: 0.125 GBP"),
+        ({"amount": 64.5}, "Pay out: 64.5"),
+        ({"amount": "all", "tool": "x"}, "Pay out"),
+    ],
+)
+def test_a_ticket_gives_an_amount_as_money_and_never_rounds_it(args, label):
+    gateway = host("http://127.0.0.1:1/mcp", name="bank", role="finance")
+    assert terms.label(gateway.tools.action("pay_out", args)) == label
 
 
 def test_an_effect_waits_for_approval_and_is_performed_with_no_client_there(agent, billing):

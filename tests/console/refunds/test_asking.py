@@ -4,13 +4,15 @@ import re
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from pydantic import create_model
 
 from console.attachments import files
-from runner import people
+from runner import people, registry
 from runner.models import Run
 from runner.runs import again
 from runner.workflows.refund.models import Line
 from tests.console.requesting.test_request_pages import photo
+from tests.support.graphs import line
 from tests.support.shop import add_order, ask, decide, drain
 
 FORM = {"key": "form-1", "order": "#2002", "amount": "12.50", "reason": "<b>Broken</b>"}
@@ -98,7 +100,17 @@ def test_only_the_tenant_s_requesters_find_its_orders(rosa, signed_in):
     assert signed_in("stranger").post("/ask", FORM).status_code == 422
 
 
+def test_no_page_offers_the_graphs_that_programs_start(rosa, signed_in):
+    assert "Ask for something else" not in rosa.get("/ask").text
+    for browser, path in [(rosa, "/runs/new"), (rosa, "/import/"), (signed_in("otto"), "/new-schedule")]:
+        page = browser.get(path)
+        assert (page.status_code, re.findall("graph=(?:approval|tutorial)", page.text)) == (200, [])
+    assert rosa.get("/runs/new?graph=tutorial").status_code == 200
+
+
 def test_asking_for_something_else_does_not_lead_to_a_form_of_json(rosa):
-    assert "As JSON" in rosa.get("/runs/new?graph=approval").text
+    registry.register(line(lambda state, ctx: None, state=create_model("Lists", items=dict), name="lists"))
+    registry.register(line(lambda state, ctx: None, state=create_model("Note", text=str), name="note"))
+    assert "As JSON" in rosa.get("/runs/new?graph=lists").text
     page = rosa.get(rosa.get("/ask").context["other_url"])
     assert (page.status_code, "As JSON" in page.text) == (200, False)

@@ -196,3 +196,12 @@ def test_a_refund_that_waits_for_nobody_is_under_way(rosa):
     run = runs.start("refund", {"order": "1001", "amount": "5", "currency": "GBP"}, tenant="shop", by="rosa")
     says(rosa, run, "Under way")
     assert "Waiting" not in rosa.get(f"/requests/{run.pk}").text
+
+
+def test_what_an_outside_agent_asked_is_in_words(signed_in):
+    args = {"order": "A-17", "amount": "1420", "currency": "GBP"}
+    run = start("approval", action="refundOrder", args=args, role="finance_lead", signers=2)
+    shown = " ".join(strip_tags(signed_in("rosa").get(f"/requests/{run.pk}").text.replace("<", " <")).split())
+    assert "Action Refund order Details" in shown
+    assert "Amount £1,420.00" in shown
+    assert "Needs 2 signatures from finance lead Time to decide 2 d" in shown

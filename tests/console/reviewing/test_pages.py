@@ -9,7 +9,9 @@ from pydantic import AwareDatetime, BaseModel, NaiveDatetime
 
 from console.reviewing import inbox
 from runner import Call, Rule, effect, messages, runs, tickets
-from tests.support.graphs import line
+from runner.models import Run
+from tests.support.graphs import doing, line
+from tests.support.providers import Bank
 from tests.support.shop import add_order, ask, decide, drain, fresh, open_ticket
 
 
@@ -264,3 +266,19 @@ def test_a_batch_with_nothing_left_does_not_blame_a_search(signed_in):
     fiona, batch = signed_in("fiona"), f"/inbox?parent={ask().pk}"
     assert "Nothing of this batch" in fiona.get(batch).text
     assert "No request matches" in fiona.get(f"{batch}&q=mug").text
+
+
+def test_a_row_with_no_reason_does_not_say_its_amount_and_order_again(signed_in):
+    ask("10", reason="")
+    assert "£10.00 on order 1001" not in signed_in("fiona").get("/inbox").text.partition('class="why"')[2]
+
+
+def test_a_held_run_s_ticket_does_not_claim_that_the_provider_is_being_asked(signed_in):
+    bank = Bank(keys=True, look_up=False, approval=Rule("finance"))
+    bank.after += [ConnectionResetError(), ConnectionResetError()]
+    run = started(doing(lambda: bank.pay(10)))
+    page, fiona = f"/tickets/{open_ticket(run).pk}", signed_in("fiona")
+    decide(run)
+    assert "Checking with it now" in fiona.get(page).text
+    Run.objects.update(status="held", stop_reason="crash_loop", due_at=None)
+    assert "the provider is asked again when an operator lets it go on" in fiona.get(page).text

@@ -234,7 +234,7 @@ def outcome(state: Change) -> str:
     return state.outcome
 
 
-graph = Graph("refund_policy", Change, input=Proposal, title=title, started_by="admin")
+graph = Graph("refund_policy", Change, input=Proposal, title=title, started_by="admin", listed=False)
 graph.add_node(back_test)
 graph.add_node(change)
 graph.add_edge(START, "back_test")

@@ -39,6 +39,13 @@ class Difference(BaseModel):
     part: Literal["rules", "settings", "text"]
     words: str
 
+    @property
+    def label(self) -> str:
+        """A setting always has some value, so "Added: There is no cap" would mislead."""
+        if self.part == "settings":
+            return "After" if self.change == "added" else "Before"
+        return self.change.capitalize()
+
 
 def of_condition(condition: Condition, currency: str) -> str:
     fact, value = condition.fact, condition.value
