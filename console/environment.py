@@ -65,6 +65,7 @@ def database() -> dict[str, Any]:
         # A deferred transaction that reads and then writes fails at once under contention, whatever the timeout.
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
         options = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": pragmas}
+        options["cached_statements"] = 1_000  # each savepoint has a new name, and would push out a run's statements
     given: Any = config.get("OPTIONS", {})
     return config | {"OPTIONS": options | given, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
 

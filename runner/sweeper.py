@@ -30,7 +30,8 @@ _resent_at = datetime.min.replace(tzinfo=UTC)
 
 def sweep(within: Q | None = None) -> bool:
     """Act on what is due, for one tenant if `within` names it. True if a batch was full, and more may be due."""
-    return max(fire_deadlines(within), consult_graphs(within), slots.offer_due(within or Q()) > 0)
+    is_full = max(fire_deadlines(within), consult_graphs(within))
+    return bool(queries.first_due_backlog(clock.now()) and slots.offer_due(within or Q())) or is_full
 
 
 def fire_deadlines(within: Q | None = None) -> bool:

@@ -12,6 +12,7 @@ from django.contrib.auth.models import User
 from runner import registry
 from runner.models import Member, Role, Tenant
 from runner.store import clock, wakeups
+from tests.support import programs
 from tests.support.migrated import Migrated
 from tests.support.product import ForkedProduct, Product
 from tests.support.servers import Postgres, Redis
@@ -25,6 +26,7 @@ CAST = {
     "ada": ["admin"],
 }
 SLOW_FOLDERS = ["browser", "durability"]
+INTEGRATION_FOLDERS = [*SLOW_FOLDERS, "deploying"]
 ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgresql"
 
 gc.set_threshold(50_000)  # collecting the tests imports thousands of modules, which are no garbage
@@ -44,9 +46,16 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.xdist_group("browser"))
         elif "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        if item.path.parent.name in INTEGRATION_FOLDERS or {"postgres", "redis_server"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.integration)
     yield
     if hasattr(config, "workerinput"):
         items.sort(key=_turn)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    programs.are_allowed = ON_POSTGRES or item.path.parent.name == "benchmarks" or "integration" in item.keywords
 
 
 def _turn(item):

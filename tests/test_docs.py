@@ -3,6 +3,7 @@ import re
 import unittest
 
 import httpx
+import pytest
 
 from console.cli import commands
 from runner import Graph
@@ -74,6 +75,7 @@ def test_the_manual_s_sensitive_values_are_marked(monkeypatch):
     assert module.tokenise.signature.argument_marks.field("card")
 
 
+@pytest.mark.integration
 def test_the_curl_examples_and_the_webhook_receiver_work_against_the_demo(product):
     port = str(programs.free_port())
     setting = examples("reference.md#webhooks", "sh")[0].replace("9000", port).replace("_SHOP", "_DEMO")
@@ -96,6 +98,7 @@ def test_the_curl_examples_and_the_webhook_receiver_work_against_the_demo(produc
     receiver.wait_for(f"run.paused {run['id']} human_interrupt").wait_for(f"run.ended {run['id']} success")
 
 
+@pytest.mark.integration
 def test_the_readme_s_graph_goes_from_an_empty_folder_to_a_payment(new_product):
     product = new_product
     (product.folder / "expenses.py").write_text(*examples("../README.md#a-graph", "python"))

@@ -38,12 +38,13 @@ class SignoffCommand(BaseCommand):
         return super().execute(*args, **options)
 
     def _prepare_database(self) -> None:
-        if new_database.create():
+        is_new_file = connection.vendor == "sqlite" and not connection.introspection.table_names()
+        if is_new_file and new_database.create():
             return
         executor = MigrationExecutor(connection)
         if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
             return
-        is_new_file = connection.vendor == "sqlite" and not executor.loader.applied_migrations
+        is_new_file |= connection.vendor == "sqlite" and not executor.loader.applied_migrations
         if not (self.migrates or is_new_file):
             raise ImproperlyConfigured("The database is not up to date. Run `signoff migrate`.")
         call_command("migrate", verbosity=0, skip_checks=True)

@@ -2,6 +2,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.benchmarks.cases import CASES
 from tests.benchmarks.goals import GOALS
 from tests.support import programs
@@ -12,6 +14,7 @@ def benchmark(*words):
     return subprocess.run([sys.executable, "-m", "tests.benchmarks", *words], cwd=ROOT, capture_output=True, text=True)
 
 
+@pytest.mark.integration
 def test_a_tiny_round_pays_every_refund_once_and_reports_it():
     programs.postgres("initdb"), programs.find("redis-server", "redis-server")
     done = benchmark("--rounds", "1", "--shrink", "100", "refunds.signoff")

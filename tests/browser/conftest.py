@@ -1,6 +1,7 @@
 """Real Chromium, on the running product."""
 
 import json
+import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -16,15 +17,26 @@ BRIEF = ["--js-flags=--no-opt --no-maglev"]  # no page lives long enough to repa
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture(scope="module")  # Playwright's event loop must be gone before other tests use Django's ORM
+@pytest.fixture(scope="package")  # Playwright's event loop must be gone before other tests use Django's ORM
 def chromium():
     program = programs.chromium()
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=[*QUIET, *BRIEF])
 
 
+@pytest.fixture(scope="package")
+def demo_home(tmp_path_factory):
+    """What a demo keeps, once it has made its samples and been stopped."""
+    programs.chromium()
+    with ForkedProduct(tmp_path_factory.mktemp("demo")) as product:
+        assert product.serve("demo").wait_for("Ctrl-C").stop() == 0
+    return product.folder / "home"
+
+
 @pytest.fixture
-def demo(product):
+def demo(product, demo_home):
+    shutil.rmtree(product.folder / "home")
+    shutil.copytree(demo_home, product.folder / "home")
     product.process = product.serve("demo").wait_for("Ctrl-C")
     return product
 

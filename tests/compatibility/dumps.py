@@ -8,7 +8,7 @@ from pathlib import Path
 import psycopg
 
 from tests.support import programs
-from tests.support.product import ROOT, Product
+from tests.support.product import ROOT, ForkedProduct
 
 FOLDER = Path(__file__).with_name("dumps")
 GRAPHS = ",".join(f"tests.compatibility.graphs:{name}" for name in ("native", "hosted", "agent", "paced", "batch"))
@@ -17,7 +17,7 @@ GRAPHS = ",".join(f"tests.compatibility.graphs:{name}" for name in ("native", "h
 def installation(folder, postgres=None, billing=None):
     """With a `FakeBilling`, it has the gateway too."""
     url = postgres.new_database() if postgres else f"sqlite:///{folder}/signoff.db"
-    product = Product(folder, DATABASE_URL=url, SIGNOFF_GRAPHS=GRAPHS)
+    product = ForkedProduct(folder, DATABASE_URL=url, SIGNOFF_GRAPHS=GRAPHS)
     if billing:
         product.env |= {"SIGNOFF_GRAPHS": f"{GRAPHS},tests.compatibility.gateway:graph", "BILLING_URL": billing.url}
     return product

@@ -54,7 +54,7 @@ FINISHED_DEPOT = {
 NAMES = sorted({"first", "second", *(path.name.partition(".")[0] for path in dumps.FOLDER.glob("*.sql"))})
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+@pytest.mark.parametrize("database", ["sqlite", pytest.param("postgresql", marks=pytest.mark.integration)])
 @pytest.mark.parametrize("name", NAMES)
 def test_an_old_database_is_migrated_and_its_runs_finish(request, tmp_path, name, database):
     postgres, has_depot = database == "postgresql" and request.getfixturevalue("postgres"), name != "first"

@@ -11,7 +11,6 @@ from allauth.mfa.models import Authenticator
 from django.contrib.auth.models import User
 from django.db import connection, transaction
 from django.test import Client
-from django.test.utils import CaptureQueriesContext
 from django.urls import get_resolver
 
 from console.attachments import files
@@ -283,8 +282,13 @@ def visitor(cast, name):
 
 def send(client, method, path, body):
     """The response, its text and whether it wrote anything. Whatever it did is undone."""
-    cookies = copy.deepcopy(client.cookies)
-    with transaction.atomic(), CaptureQueriesContext(connection) as queries:
+    cookies, statements = copy.deepcopy(client.cookies), []
+
+    def noted(execute, sql, *rest):
+        statements.append(sql)
+        return execute(sql, *rest)
+
+    with transaction.atomic(), connection.execute_wrapper(noted):
         if path.endswith("/attachments") and method == "POST":
             response = client.post(path, {"file": pictures.upload(pictures.picture())})
         elif takes_token(path[1:]):
@@ -294,12 +298,13 @@ def send(client, method, path, body):
         text = response.getvalue().decode(errors="replace")
         transaction.set_rollback(True)
     client.cookies = cookies
-    return response, text, any(query["sql"].startswith(("INSERT", "UPDATE", "DELETE")) for query in queries)
+    return response, text, any(sql.startswith(("INSERT", "UPDATE", "DELETE")) for sql in statements)
 
 
 @pytest.mark.parametrize("name", [*sorted(ANYONE), "stranger"])
 def test_each_route_lets_in_only_whom_it_should(cast, world, gateway, name):
     (ids, bodies), (browser, api), wrong = world, visitor(cast, name), []
+    writes = 0
     for route, path in paths(ids).items():
         body = bodies.get(route) or bodies.get(route.rpartition("/")[2], {})
         body = {"to": "other" if name == "stranger" else "shop"} if route == "tenants" else body
@@ -307,7 +312,7 @@ def test_each_route_lets_in_only_whom_it_should(cast, world, gateway, name):
             is_ours = any(f"<{kind}>" in route for kind in ids)
             should = bool(allowed) and not is_ours if name == "stranger" else name in allowed
             response, text, wrote = send(api if takes_token(route) else browser, method, path, body)
-            status = response.status_code
+            status, writes = response.status_code, writes + wrote
             is_refused = status in (401, 403, 404, 405) or (status == 302 and response.url.startswith("/login?"))
             problems = {
                 "was refused" if should else "was let in": is_refused == should,
@@ -317,6 +322,7 @@ def test_each_route_lets_in_only_whom_it_should(cast, world, gateway, name):
             }
             wrong += [f"{method} {route}: {problem} ({status})" for problem, is_so in problems.items() if is_so]
     assert not wrong, "\n".join(wrong)
+    assert writes or name == "anonymous"  # so a write would have been seen
 
 
 def test_a_session_opens_nothing_that_takes_a_token_nor_a_token_any_page(cast, world, gateway):

@@ -29,6 +29,7 @@ def test_each_scheme_has_its_port_and_its_tls(monkeypatch, url, port, is_implici
     assert (mail["EMAIL_PORT"], mail["EMAIL_USE_SSL"], mail["EMAIL_USE_TLS"]) == (port, is_implicit, upgrades)
 
 
+@pytest.mark.integration
 def test_smtps_reaches_a_server_that_speaks_only_tls_once_its_certificate_is_trusted(product, tmp_path):
     make = "req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([programs.find("openssl", "openssl"), *make.split()], cwd=tmp_path, check=True, capture_output=True)

@@ -4,6 +4,7 @@ import re
 from contextlib import contextmanager
 
 import httpx
+import pytest
 
 from tests.support import programs
 from tests.support.manual import examples, terminal
@@ -121,6 +122,7 @@ def repay(asker, signer):
     return run
 
 
+@pytest.mark.integration
 def test_the_manual_s_first_app_has_a_graph_a_table_and_a_page(new_product):
     product = new_product
     save_examples(product, "a-first-app")

@@ -27,6 +27,7 @@ OLDEST_POSTGRES = (14, 0)  # that Django supports
 OLDEST_NODE = (20, 0)  # that MCP's client supports
 NODE_FOLDER = Path(__file__).parents[1] / "node"
 DEBIAN_POSTGRES = Path("/usr/lib/postgresql")
+are_allowed = True  # conftest.py says, for each test: the README's command must need nothing but Python
 
 
 def find(name, package):
@@ -78,9 +79,18 @@ def postgres(name):
     return _give_up("Needs the server and clients of PostgreSQL 14 or later", "postgresql")
 
 
-@cache
 def _output(*command, user=None, stdin=""):
     """What a command prints, or None if it fails."""
+    _require_mark()
+    return _trial(command, user, stdin)
+
+
+def _require_mark():
+    assert are_allowed, "A test that needs another program must have @pytest.mark.integration."
+
+
+@cache
+def _trial(command, user, stdin):
     with tempfile.TemporaryDirectory() as folder:
         try:
             done = subprocess.run(
@@ -100,6 +110,7 @@ def _give_up(need, package):
 
 
 def _go_without(message):
+    _require_mark()
     return pytest.fail(message) if os.environ.get("CI") == "true" else pytest.skip(message)
 
 

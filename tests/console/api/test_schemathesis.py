@@ -7,8 +7,8 @@ import sys
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
-def test_no_request_is_a_server_error_or_answered_otherwise_than_documented(product, postgres):
-    product.env["DATABASE_URL"] = postgres.new_database()
+def test_no_request_is_a_server_error_or_answered_otherwise_than_documented(product, postgres, migrated):
+    product.env["DATABASE_URL"] = migrated.postgres(postgres)
     server = product.serve("demo").wait_for("Ctrl-C")
     (api,) = product.members("demo", everyone="requester finance operator admin")
     ticket, call = api.items("tickets", status="open")[0], api.items("calls")[0]

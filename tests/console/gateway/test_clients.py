@@ -15,7 +15,7 @@ from tests.support.gateways import Reply
 from tests.support.product import ForkedProduct
 from tests.support.programs import NODE_FOLDER, eventually
 
-pytestmark = pytest.mark.xdist_group("gateway_clients")
+pytestmark = [pytest.mark.integration, pytest.mark.xdist_group("gateway_clients")]
 SERVER = NODE_FOLDER / "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
 GATEWAY = """
 from runner.hosts.mcp import as_observation, host

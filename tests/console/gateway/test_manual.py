@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from runner import registry
 from runner.models import Run
 from tests.support.fake_billing import TOKEN
@@ -10,6 +12,7 @@ from tests.support.shop import open_ticket
 WALK = "gateway.md#from-nothing-to-a-gated-tool"
 
 
+@pytest.mark.integration
 def test_the_manual_goes_from_an_empty_folder_to_a_gated_tool(product):
     for name, code in zip(("billing_server.py", "billing.py"), examples(WALK, "python"), strict=True):
         (product.folder / name).write_text(code)

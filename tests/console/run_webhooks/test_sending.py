@@ -108,6 +108,7 @@ def test_an_answer_that_never_ends_is_cut_off(listen, cast, settings, status):
     assert Delivery.objects.get().error == "It did not answer within 0.2 seconds."
 
 
+@pytest.mark.integration
 def test_an_https_address_is_sent_nothing_until_its_certificate_is_trusted(tmp_path, monkeypatch):
     make = "req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([programs.find("openssl", "openssl"), *make.split()], cwd=tmp_path, check=True, capture_output=True)

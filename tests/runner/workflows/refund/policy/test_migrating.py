@@ -34,7 +34,7 @@ print(json.dumps([figures, sorted(Assessment.objects.values_list("units", "sent_
 """
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+@pytest.mark.parametrize("database", ["sqlite", pytest.param("postgresql", marks=pytest.mark.integration)])
 def test_the_first_release_s_limits_become_rules(request, tmp_path, database):
     with dumps.installation(tmp_path, database == "postgresql" and request.getfixturevalue("postgres")) as product:
         dumps.load(product, dumps.FOLDER / f"first.{database}.sql")
