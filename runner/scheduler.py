@@ -64,6 +64,7 @@ class Scheduler:
         self._served: dict[str, int] = {}  # each tenant's last turn
         self._turns = itertools.count(1)
         self._polls_at = 0.0
+        self._has_polled = False  # until then it knows only of the tenants whose messages came first
         self._mutex = threading.RLock()
         self.needs_tending = threading.Event()
 
@@ -83,7 +84,10 @@ class Scheduler:
         self._sort_arrivals()
         if time.monotonic() >= self._polls_at:
             self._polls_at = time.monotonic() + POLL_SECONDS
-            self._poll()
+            try:
+                self._poll()
+            finally:
+                self._has_polled = True
         with self._mutex:
             self._dispatch()
 
@@ -92,7 +96,7 @@ class Scheduler:
             thread_pool.start(partial(self._work, slot))
 
     def _fill_slot(self) -> _Slot | None:
-        if slot := None if shutdown.has_begun() else self._choose():
+        if slot := self._choose() if self._has_polled and not shutdown.has_begun() else None:
             self._slots.add(slot)
         return slot
 
