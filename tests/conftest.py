@@ -13,7 +13,7 @@ from runner import registry
 from runner.models import Member, Role, Tenant
 from runner.store import clock, wakeups
 from tests.support import programs
-from tests.support.migrated import Migrated
+from tests.support.migrated import Migrated, fingerprint
 from tests.support.product import ForkedProduct, Product
 from tests.support.servers import Postgres, Redis
 
@@ -77,9 +77,8 @@ def redis_server():
 
 
 @pytest.fixture(scope="session")
-def migrated(request, tmp_path_factory):
-    folder = tmp_path_factory.getbasetemp()
-    return Migrated(folder.parent if hasattr(request.config, "workerinput") else folder)  # one for all of `-n`
+def migrated(pytestconfig):
+    return Migrated(pytestconfig.cache.mkdir(f"migrated-{fingerprint()}"))
 
 
 @pytest.fixture(scope="session")
@@ -98,7 +97,9 @@ def django_db_modify_db_settings(request, tmp_path_factory, migrated):
     else:  # a file, since tools run in threads with connections of their own
         migrated.sqlite(path := tmp_path_factory.mktemp("sqlite") / "test.db")
         database["TEST"]["NAME"] = str(path)
-        database["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF"
+        database["OPTIONS"]["init_command"] = (
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF; PRAGMA temp_store=MEMORY"
+        )
 
 
 @pytest.fixture(autouse=True)

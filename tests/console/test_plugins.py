@@ -1,6 +1,7 @@
 """Apps, as their authors meet them: files in a folder, named in SIGNOFF_APPS, under a real server."""
 
 import re
+import shutil
 from contextlib import contextmanager
 
 import httpx
@@ -144,8 +145,8 @@ def test_the_manual_s_first_app_has_a_graph_a_table_and_a_page(new_product):
         assert rosa.start("refund", {"order": "1", "amount": "1.00", "currency": "GBP", "reason": "Broken"})
 
 
-def test_an_app_is_heard_at_every_hook(new_product):
-    product = new_product
+def test_an_app_is_heard_at_every_hook(product):
+    shutil.rmtree(product.folder / "home")
     product.env |= {"SIGNOFF_APPS": "expenses", "SIGNOFF_METRICS_TOKEN": "m3trics"}
     save_examples(product, "a-first-app", "joining-the-consoles-pages", "importing-other-things")
     write(product, "expenses/apps.py", THE_REST)

@@ -6,10 +6,20 @@ import sqlite3
 import subprocess
 import tempfile
 from contextlib import closing
+from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 
 from tests.support import programs
-from tests.support.product import Product
+from tests.support.product import ROOT, Product
+
+
+def fingerprint():
+    """Of all that decides what `signoff migrate` makes, so that a later run of the tests can take the same copies."""
+    ours = [path for package in ("runner", "console") for path in sorted((ROOT / package).rglob("migrations/*.py"))]
+    theirs = [version(name) for name in ("django", "django-allauth", "django-axes")]
+    read = [path.read_bytes() for path in (*ours, ROOT / "console/settings.py", Path(__file__))]
+    return sha256(repr([read, theirs, sqlite3.sqlite_version]).encode()).hexdigest()[:16]
 
 
 class Migrated:
@@ -37,7 +47,7 @@ class Migrated:
             _run("pg_dump", "--file", original, url)
 
         if server not in self.servers:
-            dump = self._original("migrated.sql", make)
+            dump = self._original(f"migrated-{server.version}.sql", make)
             _run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", dump, server.new_database("migrated"))
             self.servers.add(server)
         return server.new_database(name, template="migrated")

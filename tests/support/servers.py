@@ -23,6 +23,7 @@ class Postgres:
         if self.user:
             shutil.chown(self.folder, self.user)
         self._run(initdb, "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        self.version = (self.folder / "data/PG_VERSION").read_text().strip()
         self.start()
 
     def start(self):

@@ -11,10 +11,14 @@ from runner.workflows.refund import orders
 from runner.workflows.refund.models import SandboxRefund
 
 
-def add_order(number="1001", amount="200.00", currency="GBP", *, tenant="shop", days_ago=3, **more):
+def order_row(number="1001", amount="200.00", currency="GBP", *, days_ago=3, **more):
     paid_at = timezone.now() - timedelta(days=days_ago)
     fields = {"order": number, "customer": "Maya Okafor", "paid_at": paid_at, "amount": amount, "currency": currency}
-    assert not orders.save(people.find_tenant(tenant).pk, [orders.OrderRow(**fields | more)])
+    return orders.OrderRow(**fields | more)
+
+
+def add_order(*first, tenant="shop", **more):
+    assert not orders.save(people.find_tenant(tenant).pk, [order_row(*first, **more)])
 
 
 def drain():

@@ -89,8 +89,8 @@ class ServerTools:
             if isinstance(scope := options.get("scope"), str):
                 options["scope"] = lambda **args: args.get(scope, "")
             approval = _flagging_repeats(name, edits.for_untyped(declared.approval or self._rule, {}))
-            hooks = {"report": declared.report or _report, "describe": declared.describe or partial(_in_words, name)}
-            declared = replace(declared, approval=approval, options=options, **hooks)
+            report, describe = declared.report or _report, declared.describe or partial(_in_words, name)
+            declared = replace(declared, approval=approval, options=options, report=report, describe=describe)
         tool = declared.tool(function, name)
         tool.signature = _Signature(name, function, Any)
         return tool
