@@ -50,7 +50,7 @@ def form(request: Request) -> HttpResponse:
             error = refusal
     context = {
         "graph": graph,
-        "kinds": kinds(),
+        "kinds": kinds(graph.name),
         "own_page": _own_page(graph.name),
         "fields": fields,
         "key": new_key(),
@@ -67,9 +67,9 @@ def fields_of(graph: Graph[Any]) -> list[schema_forms.Field]:
     return schema_forms.fields_of(graph.input.model_json_schema(by_alias=False, schema_generator=ForForms))
 
 
-def kinds() -> list[tuple[str, str]]:
-    """Each graph's name, and where to ask for it."""
-    return [(name, url_of(name)) for name in registry.for_requesters()]
+def kinds(shown: str) -> list[tuple[str, str]]:
+    """Each listed graph's name and the `shown` one's, and where to ask for it."""
+    return [(name, url_of(name)) for name in dict.fromkeys([*registry.for_requesters(), shown])]
 
 
 def url_of(graph: str) -> str:

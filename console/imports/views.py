@@ -37,9 +37,10 @@ def index(request: Request) -> HttpResponse:
             return _advance(uploads.store(member, graph, file, name))
         except (Invalid, TooLarge) as refusal:
             error = refusal
+    graphs = registry.for_requesters() if "requester" in member.role_names else []
     context = {
         "graph": graph,
-        "graphs": registry.for_requesters() if "requester" in member.role_names else [],
+        "graphs": list(dict.fromkeys(filter(None, [*graphs, graph]))),
         "importable": targets.importables().get(name),
         "importables": [each for each in targets.importables().values() if member.may(each.grant)],
         "fields": target.fields,

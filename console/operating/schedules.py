@@ -99,10 +99,10 @@ def act(request: Request, name: str) -> HttpResponse:
 def create(request: Request) -> HttpResponse:
     me = request.member
     people.require_role(me, "operator", "make a schedule")
-    kinds = sorted(name for name, graph in registry.listed().items() if firing.may_schedule(me, graph))
+    kinds = [name for name, graph in registry.listed().items() if firing.may_schedule(me, graph)]
     graph = registry.get_startable(request.GET.get("graph", start.default_graph()))
     firing.require_right(me, graph)
-    return _form(request, graph, None, {"time_zone": me.tenant.time_zone, "seen": 0}, kinds)
+    return _form(request, graph, None, {"time_zone": me.tenant.time_zone, "seen": 0}, sorted({*kinds, graph.name}))
 
 
 @page("GET", "POST")

@@ -105,7 +105,7 @@ def test_no_page_offers_the_graphs_that_programs_start(rosa, signed_in):
     for browser, path in [(rosa, "/runs/new"), (rosa, "/import/"), (signed_in("otto"), "/new-schedule")]:
         page = browser.get(path)
         assert (page.status_code, re.findall("graph=(?:approval|tutorial)", page.text)) == (200, [])
-    assert rosa.get("/runs/new?graph=tutorial").status_code == 200
+        assert 'aria-current="page">Tutorial<' in browser.get(path, {"graph": "tutorial"}).text
 
 
 def test_asking_for_something_else_does_not_lead_to_a_form_of_json(rosa):

@@ -199,3 +199,9 @@ def test_an_overtaken_proposal_is_not_said_to_await_approval(signed_in, cast):
         True,
         False,
     )
+
+
+def test_a_changed_setting_is_old_and_new_and_not_removed_and_added():
+    before = documents.default("GBP")
+    changed = sentences.differences(before, before.model_copy(update={"window_days": 7}))
+    assert [(each.label, "7 days" in each.words) for each in changed] == [("Old", False), ("New", True)]

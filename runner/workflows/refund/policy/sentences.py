@@ -43,7 +43,7 @@ class Difference(BaseModel):
     def label(self) -> str:
         """A setting always has some value, so "Added: There is no cap" would mislead."""
         if self.part == "settings":
-            return "After" if self.change == "added" else "Before"
+            return "New" if self.change == "added" else "Old"
         return self.change.capitalize()
 
 
