@@ -3,7 +3,7 @@ import re
 import pytest
 
 from console.refunds.policy.drafts import Draft
-from runner.workflows.refund.policy import changes, versions
+from runner.workflows.refund.policy import changes, documents, sentences, versions
 from tests.support.policies import LARGE, SMALL, TWO, policy, publish, rule
 from tests.support.shop import add_order, ask, decide, drain, open_ticket
 
