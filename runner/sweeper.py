@@ -9,16 +9,16 @@ from operator import or_
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from runner import registry
 from runner.engine import failures
 from runner.models import Call, ChildNotice, Recheck, Run, Ticket
 from runner.models.call import CallStatus
-from runner.models.run import Status
+from runner.models.run import HOLDS_FOR_A_WORKER, Status
 from runner.models.ticket import TicketStatus
 from runner.schedules import firing
-from runner.store import children, clock, leases, queries, slots, transitions, wakeups
+from runner.store import alerts, children, clock, leases, queries, slots, transitions, wakeups
 from runner.store.wakeups import REDELIVERY, SURELY_LOST
 from runner.tickets import lifecycle, rechecks
 
@@ -38,10 +38,10 @@ def fire_deadlines(within: Q | None = None) -> bool:
     """The part of a sweep that runs no graph's code, and so cannot be held up by any."""
     now, scope = clock.now(), within or Q()
     firsts = (queries.first_due_run, queries.first_due_ticket, queries.first_due_doubt)
-    if not (any(first(now) for first in firsts) or queries.first_run_missing_version() or queries.first_child_notice()):
+    if not (any(due(now) for due in firsts) or queries.first_run_held_for_a_worker() or queries.first_child_notice()):
         return False
     jobs = (_revoke_lapsed, _fire_timers, _mind_tickets, _look_up_doubts, _release_switched_on, _release_versions)
-    return max([job(scope) for job in (*jobs, _mind_children)]) == BATCH
+    return max([job(scope) for job in (_doubt_lapsed_keys, *jobs, _mind_children)]) == BATCH
 
 
 def offer_slots(within_seconds: float) -> bool:
@@ -142,6 +142,19 @@ def _look_up_doubts(scope: Q) -> int:
             wakeups.after_commit(run.pk, task=wakeups.LOOK_UP)
 
     return _each_locked(due.values_list("run_id", flat=True), look_up)
+
+
+def _doubt_lapsed_keys(scope: Q) -> int:
+    """A held run's send was left for the run to settle. Once its key has lapsed, only a look-up or a person can."""
+    lapsed = Call.objects.filter(status=CallStatus.UNKNOWN, resend_until__lte=clock.now())
+    held = Run.objects.filter(scope, status=Status.HELD, stop_reason__in=HOLDS_FOR_A_WORKER)
+
+    def doubt(run: Run) -> None:
+        for call in lapsed.filter(run=run) if run.status == Status.HELD else ():
+            alerts.declare_in_doubt(run, call)
+
+    with_lapsed = held.filter(Exists(lapsed.filter(run=OuterRef("pk"), step=OuterRef("step"))))
+    return _each_locked(with_lapsed.values_list("pk", flat=True), doubt)
 
 
 def _release_versions(scope: Q) -> int:

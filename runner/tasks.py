@@ -14,6 +14,7 @@ from uuid import UUID
 import celery
 from celery import shared_task, signals
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, close_old_connections, connections
 from django.utils.module_loading import import_string
 
@@ -109,11 +110,12 @@ class Sweeping(threading.Thread):
         super().__init__(name="signoff-sweeper", daemon=True)
         self.worker_name = f"{socket.gethostname()}:{os.getpid()}"
         self.stopped = threading.Event()
+        # Here, so that a wrong path stops the command, and not just the thread without which no run starts.
+        self._chores = {path: _import_chore(path) for path in getattr(settings, "SIGNOFF_CHORES", ())}
 
     def run(self) -> None:
         # Finding queued runs and each chore have a thread of their own: when one hangs, deadlines must still fire.
-        chores = {path: import_string(path) for path in getattr(settings, "SIGNOFF_CHORES", ())}
-        chores["fire schedules and recheck tickets"] = sweeper.consult_graphs
+        chores = self._chores | {"fire schedules and recheck tickets": sweeper.consult_graphs}
         if _scheduler:
             threading.Thread(target=self._tend, args=[_scheduler], name="signoff-scheduler", daemon=True).start()
         else:
@@ -146,6 +148,14 @@ class Sweeping(threading.Thread):
             Worker.objects.filter(seen_at__lt=now - timedelta(days=1)).delete()
             self._beat_at = time.monotonic() + HEARTBEAT_SECONDS
         return max(sweeper.fire_deadlines(), sweeper.offer_slots(SWEEP_SECONDS))
+
+
+def _import_chore(path: str) -> Callable[[], bool]:
+    try:
+        chore: Callable[[], bool] = import_string(path)
+    except ImportError as error:
+        raise ImproperlyConfigured(f"The chore {path!r} cannot be loaded: {error}.") from error
+    return chore
 
 
 _sweeping: list[Sweeping] = []

@@ -15,6 +15,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.template.defaultfilters import pluralize
 from django.template.loader import render_to_string
+from pydantic import ValidationError
 
 from console import batches, durations, listing, plugins, problems, start
 from console.attachments import files
@@ -202,8 +203,9 @@ def _asked(run: Run) -> dict[str, Any]:
         if in_words := app.request_in_words(run):
             return dict(history.mask_of(run).value(dict(in_words)))
     first = traces.state(run, 0)
-    if graph.input is approval.Request:
-        return _asked_by_an_agent(first)
+    if graph.input is approval.Request and first.keys() >= approval.Asked.model_fields.keys():
+        with suppress(ValidationError):  # some of it is masked
+            return _asked_by_an_agent(approval.Asked.model_validate(first))
     asked = {name: first[name] for name in graph.input.model_fields if first.get(name) not in (None, "", [], {})}
     for name, value in asked.items() if run.child_count else ():
         if isinstance(value, list) and len(value) > MOST_ITEMS:
@@ -214,22 +216,21 @@ def _asked(run: Run) -> dict[str, Any]:
     return asked
 
 
-def _asked_by_an_agent(first: dict[str, Any]) -> dict[str, Any]:
+def _asked_by_an_agent(asked: approval.Asked) -> dict[str, Any]:
     """What an outside agent asked over HTTP, in words."""
-    details, signers = dict(first["args"]), first["signers"]
-    with suppress(ValueError):  # the amount is masked
-        if paid := approval.money_in(details):
-            details["amount"] = money.display(*paid)
-            del details["currency"]
-    asked = {
-        "Action": action.in_words(first["action"]),
+    details = dict(asked.args)
+    if paid := approval.money_in(details):
+        details["amount"] = money.display(*paid)
+        del details["currency"]
+    in_words = {
+        "Action": action.in_words(asked.action),
         "Details": details,
-        "Why": first["summary"],
-        "Background": first["facts"],
-        "Needs": f"{signers} signature{pluralize(signers)} from {first['role'].replace('_', ' ')}",
-        "Time to decide": durations.in_words(timedelta(seconds=first["expires_in"])),
+        "Why": asked.summary,
+        "Background": asked.facts,
+        "Needs": f"{asked.signers} signature{pluralize(asked.signers)} from {asked.role.replace('_', ' ')}",
+        "Time to decide": durations.in_words(timedelta(seconds=asked.expires_in)),
     }
-    return {label: value for label, value in asked.items() if value}
+    return {label: value for label, value in in_words.items() if value}
 
 
 def _live(request: Request, whole: str, part: str, context: dict[str, Any], status: int = 200) -> HttpResponse:

@@ -43,8 +43,8 @@ class Worker:
         self.thread = threading.Thread(target=controller.start, name="signoff-worker", daemon=True)
 
     def start(self) -> None:
-        self.thread.start()
         tasks.start_sweeping()  # now, and not once the broker answers: deadlines must fire without it
+        self.thread.start()
 
     def stop(self) -> None:
         shutdown.begin()

@@ -43,6 +43,9 @@ AT_WORK = Q(status__in=MAY_GO_ON) & ~AWAITING_TURN
 FRUITLESS = Q(status__in=[Status.DONE, Status.CANCELLED]) & ~Q(stop_reason="success")
 
 
+HOLDS_FOR_A_WORKER = ["crash_loop", "version_missing"]  # the node was cut off, and has not given up its calls
+
+
 class Run(models.Model):
     """One execution of a graph. Its row is the lock and the fence for everything that belongs to it.
 

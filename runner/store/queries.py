@@ -28,7 +28,7 @@ from runner.models import (
     TraceEntry,
 )
 from runner.models.call import UNSETTLED, CallStatus, Kind
-from runner.models.run import Status
+from runner.models.run import HOLDS_FOR_A_WORKER, Status
 from runner.models.ticket import TicketStatus
 from runner.store import checkpoints, journal, locks
 from runner.store.sql import statements
@@ -304,10 +304,9 @@ def first_child_notice() -> "QuerySet[ChildNotice, Any]":
 
 
 @compiled
-def first_run_missing_version() -> "QuerySet[Run, Any]":
-    return (
-        Run.objects.filter(status=Status.HELD, stop_reason="version_missing").order_by("graph").values_list("graph")[:1]
-    )
+def first_run_held_for_a_worker() -> "QuerySet[Run, Any]":
+    held = Run.objects.filter(status=Status.HELD, stop_reason__in=HOLDS_FOR_A_WORKER)
+    return held.order_by("stop_reason", "graph").values_list("graph")[:1]
 
 
 def _covers(tool: str, digest: str) -> Q:

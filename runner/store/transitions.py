@@ -21,7 +21,7 @@ from runner.graph.encoding import Json
 from runner.models import Call, ChildNotice, Event, Member, Notice, Run, Signature, Ticket
 from runner.models.call import CallStatus
 from runner.models.notice import NoticeKind
-from runner.models.run import ENDED, MOVING, Status
+from runner.models.run import ENDED, HOLDS_FOR_A_WORKER, MOVING, Status
 from runner.store import alerts, batch, clock, queries, trace, wakeups
 from runner.store.sql import statements
 from runner.store.sql.compiler import Bound, compiled, together
@@ -37,7 +37,6 @@ TRANSITIONS: dict[str, set[str]] = {
     Status.CANCELLED: set(),
 }
 DELIVERY = timedelta(seconds=1)  # how long a message gets before the sweeper may take it for lost
-_HOLDS_FOR_A_WORKER = ("crash_loop", "version_missing")  # the node was cut off, and has not given up its calls
 _LIMIT_SILENCE = Statement("SELECT set_config('idle_in_transaction_session_timeout', $1::text, true)")
 
 
@@ -169,9 +168,9 @@ def events(run: Run, columns: dict[str, Any]) -> list[Event | Notice | ChildNoti
 
 def stop(run: Run, status: str, reason: str, message: str, *, for_signers: bool = False, **detail: Json) -> None:
     """Hold or fail a locked run, and tell the operators."""
-    left = alerts.leave_for_resume(run) if reason in _HOLDS_FOR_A_WORKER else []
+    left = alerts.leave_for_resume(run) if reason in HOLDS_FOR_A_WORKER else []
     for tool in sorted({call.tool for call in left}):
-        message += f" `{tool}` was under way and may have happened. Going on will not make it happen twice."
+        message += f" `{tool}` was under way when it stopped. Going on will not make it happen twice."
     move(run, status, reason, error=message, lapses=0)
     if status == Status.HELD:
         trace.record(run, "interrupt", reason, error=message, **detail)

@@ -116,7 +116,7 @@ def progress(ticket: Ticket) -> Progress:
     if call and call.status in (CallStatus.UNKNOWN, CallStatus.IN_DOUBT):
         who = "An operator has been asked to check." if call.status == CallStatus.IN_DOUBT else "Checking with it now."
         if call.status == CallStatus.UNKNOWN and run.status == Status.HELD:
-            who = "The request is held, and the provider is asked again when an operator lets it go on."
+            who = "The request is held, and this is checked when it goes on."
         return Progress("unknown", "Not known yet", f"The provider's answer was lost. {who} It will not be done twice.")
     if call and call.status == CallStatus.FAILED:
         return Progress("failed", "Failed", "The provider kept turning it away, so nothing was done.")

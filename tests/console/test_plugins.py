@@ -241,3 +241,11 @@ def test_a_misspelt_app_is_named(product):
             "signoff: SIGNOFF_APPS holds 'expnses', which cannot be loaded as a Django app. "
             "ModuleNotFoundError: No module named 'expnses'.\n"
         )
+
+
+def test_a_misspelt_chore_is_named_and_no_worker_is_left_idle(product):
+    config = "class Config(plugins.SignoffApp):\n    name = 'hello'\n    chores = ['hello.tidy']\n"
+    write(product, "hello/__init__.py", "")
+    write(product, "hello/apps.py", f"from console import plugins\n{config}")
+    refused = product.command("serve", "--port", product.port, check=False, SIGNOFF_APPS="hello")
+    assert (refused.returncode, refused.stderr.startswith("signoff: The chore 'hello.tidy' cannot")) == (1, True)

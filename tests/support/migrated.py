@@ -18,7 +18,7 @@ def fingerprint():
     """Of all that decides what `signoff migrate` makes, so that a later run of the tests can take the same copies."""
     ours = [path for package in ("runner", "console") for path in sorted((ROOT / package).rglob("migrations/*.py"))]
     theirs = [version(name) for name in ("django", "django-allauth", "django-axes")]
-    read = [path.read_bytes() for path in (*ours, ROOT / "console/settings.py", Path(__file__))]
+    read = [(path.name, path.read_bytes()) for path in (*ours, ROOT / "console/settings.py", Path(__file__))]
     return sha256(repr([read, theirs, sqlite3.sqlite_version]).encode()).hexdigest()[:16]
 
 

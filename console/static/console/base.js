@@ -13,10 +13,14 @@ document.addEventListener("submit", ({ submitter }) => {
   // Back must open a form that was refused and then mended, and not offer to send the refused one again.
   if (document.querySelector("main[data-posted]")) history.replaceState(null, "", location.href);
   if (!submitter?.dataset.busy) return;
-  const words = submitter.textContent;
+  submitter.dataset.idle ??= submitter.textContent;
   submitter.textContent = submitter.dataset.busy;
-  addEventListener("pageshow", () => (submitter.textContent = words), { once: true });
 });
+function showIdle() {
+  for (const button of document.querySelectorAll("[data-idle]")) button.textContent = button.dataset.idle;
+}
+addEventListener("pageshow", showIdle);
+window.navigation?.addEventListener("navigateerror", showIdle); // the reader stopped the page from loading
 
 document.addEventListener("htmx:afterRequest", (event) => {
   const status = event.detail.xhr.status;

@@ -82,7 +82,7 @@ def _progress(run: Run) -> str:
     if status in (CallStatus.UNKNOWN, CallStatus.IN_DOUBT):
         who = "An operator has been asked to find" if status == CallStatus.IN_DOUBT else "Signoff is finding"
         if status == CallStatus.UNKNOWN and run.status == Status.HELD:
-            who = "Once an operator lets it go on, Signoff will find"
+            who = "The call is held. When it goes on, Signoff will find"
         return f"This call was sent and its answer was lost, so the outcome is unknown. {who} out. Do not repeat it."
     if run.status in (Status.HELD, Status.FAILED):
         why = "It has been switched off." if run.stop_reason == "switched_off" else traces.error(run)

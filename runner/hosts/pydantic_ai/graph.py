@@ -56,13 +56,22 @@ def host(
     versions: Mapping[str, str] | None = None,
     title: Callable[[Any], str] | None = None,
     evidence: bool = True,
+    listed: bool = True,
 ) -> Graph[Any]:
     """A graph that runs `agent` on its input's `prompt`. Calls that need approval become tickets for `role`."""
     _check(agent, input, deps)
     model: type[Any] = create_model("Conversation", __base__=input, **_OWN_FIELDS)
     sources = evidence and conversation.sources(input)
     graph: Graph[Any] = Graph(
-        name, model, input=input, version=version, versions=versions, budget=budget, title=title, evidence=sources
+        name,
+        model,
+        input=input,
+        version=version,
+        versions=versions,
+        budget=budget,
+        title=title,
+        evidence=sources,
+        listed=listed,
     )
     rule = role if isinstance(role, Rule) else Rule(role)
     turns = Turns(agent, AgentTools(agent, f"{name}.v{version}", rule, tools or {}), usage_limits)

@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 from io import BytesIO
+from typing import Annotated
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -10,10 +11,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils.html import strip_tags
 from PIL import Image
+from pydantic import BaseModel
 
 from console.attachments import files
-from runner import Call, Rule, effect, erasure, messages, people, runs
-from runner.models import Member, Message
+from runner import Call, Rule, Sensitive, effect, erasure, messages, people, runs
+from runner.models import Member, Message, Run
+from runner.workflows.approval.graph import graph as approval
 from tests.support.graphs import Scratch, doing, line, send_money
 from tests.support.shop import add_order, ask, decide, drain, fresh, open_ticket, paid
 
@@ -205,3 +208,17 @@ def test_what_an_outside_agent_asked_is_in_words(signed_in):
     assert "Action Refund order Details" in shown
     assert "Amount £1,420.00" in shown
     assert "Needs 2 signatures from finance lead Time to decide 2 d" in shown
+
+
+@pytest.mark.parametrize("secret", ["2800", "Sign"])  # in the seconds to decide, and in a field's name
+def test_an_approval_that_its_parent_s_secret_masks_can_still_be_read(signed_in, secret):
+    class Secretive(BaseModel):
+        pin: Annotated[str, Sensitive]
+
+    def node(state, ctx):
+        ctx.call(approval, {"action": "pay", "role": "finance"})
+
+    parent = start(line(node, state=Secretive), pin=secret)
+    page = signed_in("rosa").get(f"/requests/{Run.objects.get(parent=parent.pk).pk}")
+    asked = page.text.partition("What was asked")[2].partition("</dl>")[0]
+    assert (page.status_code, ">finance<" in asked, secret in asked) == (200, True, False)

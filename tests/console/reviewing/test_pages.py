@@ -281,4 +281,4 @@ def test_a_held_run_s_ticket_does_not_claim_that_the_provider_is_being_asked(sig
     decide(run)
     assert "Checking with it now" in fiona.get(page).text
     Run.objects.update(status="held", stop_reason="crash_loop", due_at=None)
-    assert "the provider is asked again when an operator lets it go on" in fiona.get(page).text
+    assert "held, and this is checked when it goes on" in fiona.get(page).text

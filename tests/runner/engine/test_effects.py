@@ -94,7 +94,7 @@ def resume(harness, run):
 def test_a_send_with_a_key_is_settled_by_resuming_a_crash_loop(kind, when):
     bank, harness, run = held_as_a_crash_loop(kind, when)
     assert the_call(run).status == "unknown"
-    assert "`pay` was under way and may have happened" in run.row.alerts.get().message
+    assert "`pay` was under way when it stopped" in run.row.alerts.get().message
     resume(harness, run)
     assert (run.stop_reason, len(bank.ledger), len(set(bank.sends))) == ("success", 1, 1)
 
@@ -104,6 +104,16 @@ def test_a_crash_loop_that_outlasts_the_key_resends_nothing():
     harness.skip(timedelta(hours=25))
     resume(harness, run)
     assert (run.stop_reason, len(bank.sends)) == ("in_doubt", 1)
+
+
+@pytest.mark.parametrize(("kind", "status"), [("keys", "in_doubt"), ("keys and look-up", "done")])
+def test_a_held_send_is_looked_up_or_shown_once_its_key_has_lapsed(kind, status):
+    bank, harness, run = held_as_a_crash_loop(kind, "after")
+    harness.advance(timedelta(hours=22))
+    assert the_call(run).status == "unknown"
+    harness.advance(timedelta(hours=2))
+    harness.advance(MINUTE)
+    assert (run.stop_reason, the_call(run).status, len(bank.sends)) == ("crash_loop", status, 1)
 
 
 def test_a_crash_loop_puts_a_send_with_no_key_in_doubt():
